@@ -1,0 +1,80 @@
+"""Every error that Runyard raises on purpose. Each `code` is stable."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RunyardError(Exception):
+    code = "error"
+
+
+class InvalidRun(RunyardError, ValueError):
+    """A run spec is not acceptable. The message names the field and the fix."""
+
+    code = "invalid_run"
+
+
+class InvalidArgument(RunyardError, ValueError):
+    """An argument other than a spec, or a setting, is not acceptable."""
+
+    code = "invalid_argument"
+
+
+class RunConflict(RunyardError):
+    """The id is taken by a run or race with another spec."""
+
+    code = "run_conflict"
+
+
+class RunNotFound(RunyardError, LookupError):
+    code = "run_not_found"
+
+
+class RunEnded(RunyardError):
+    """The run ended before the message could reach it."""
+
+    code = "run_ended"
+
+
+class WrongState(RunyardError):
+    """The operation does not apply to the run or session as it is now."""
+
+    code = "wrong_state"
+
+
+class LogBehind(RunyardError):
+    """The cursor is past the end of the run's event log."""
+
+    code = "log_behind"
+
+
+class WaitTimeout(RunyardError, TimeoutError):
+    """The caller stopped waiting. The run goes on."""
+
+    code = "wait_timeout"
+
+
+class RedisUnavailable(RunyardError, ConnectionError):
+    code = "redis_unavailable"
+
+
+class RedisFull(RedisUnavailable):
+    code = "redis_full"
+
+
+class ConfigurationError(RunyardError):
+    """The worker lacks something that a run names, or a registration is wrong."""
+
+    code = "configuration"
+
+
+class MissingApiKey(ConfigurationError):
+    code = "missing_api_key"
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is not a known `kind`, and what the user may have meant."""
+    names = sorted(known)
+    nearest = get_close_matches(name, names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"Unknown {kind} {name!r}.{hint} Known: {', '.join(names) or 'none'}."

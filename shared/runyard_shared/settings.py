@@ -1,0 +1,44 @@
+"""Settings from `RUNYARD_*` environment variables."""
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from runyard_shared.errors import InvalidArgument
+
+DAY_MS = 86_400_000
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RUNYARD_", env_ignore_empty=True, extra="ignore")
+
+    redis_url: str = Field(default="redis://localhost:6379/0", repr=False)
+
+    # How long an ended run stays readable. Longer costs Redis memory; shorter also shortens the
+    # time in which a repeated run id is recognised.
+    retention_days: float = Field(default=7, gt=0, le=36_500)
+
+    # The output speed assumed for a call that ends without usage. Too low lets a fast model take
+    # a bill past a cap; too high overcharges cancelled calls, up to their hold.
+    cutoff_tokens_per_second: float = Field(default=200, ge=0)
+
+    # A model stream that sends no byte for this long is retried. Too low cuts off models that
+    # think in silence; too high leaves a run hanging on a dead connection.
+    stream_idle_seconds: float = Field(default=300, gt=0)
+
+    # The first wait before a failed model call is retried. It doubles each time.
+    retry_base_seconds: float = Field(default=0.5, ge=0, le=3600)
+
+    @property
+    def chosen_retention_ms(self) -> int | None:
+        """The retention, if this process was given one."""
+        if "retention_days" not in self.model_fields_set:
+            return None
+        return max(1, round(self.retention_days * DAY_MS))
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (f"RUNYARD_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise InvalidArgument(" ".join(problems)) from None

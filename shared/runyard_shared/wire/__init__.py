@@ -1,0 +1,1 @@
+"""The models that travel between processes. No I/O happens here."""

@@ -1,0 +1,27 @@
+"""The base of every wire model: camelCase in JSON, snake_case in Python, absent values left out."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+T = TypeVar("T")
+
+Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+
+
+class WireModel(BaseModel):
+    """Ignores unknown fields, so an old reader opens what a newer writer sent."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        validate_by_alias=True,
+        serialize_by_alias=True,
+        protected_namespaces=(),
+        hide_input_in_errors=True,
+    )
+
+    def to_wire(self) -> dict[str, Any]:
+        """This value as plain JSON data."""
+        return self.model_dump(mode="json")

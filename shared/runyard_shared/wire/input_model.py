@@ -1,0 +1,107 @@
+"""Models that users write: unknown fields are refused, and errors name the field and the fix."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
+
+from pydantic import AliasChoices, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from runyard_shared.errors import InvalidRun, RunyardError
+from runyard_shared.wire.base import WireModel
+from runyard_shared.wire.plain import FieldByField, Path, format_path
+
+_MOST_PROBLEMS = 10
+_KEY_ADVICE = (
+    "API keys never travel in a spec. Set the provider's key variable on the worker, or register a "
+    "provider profile there with runtime.add_provider(name, api_key=...) and name it in `provider`."
+)
+
+
+class InputModel(WireModel, FieldByField):
+    model_config = ConfigDict(extra="forbid")
+
+    refusal: ClassVar[type[RunyardError]] = InvalidRun
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **fields: Any) -> None:
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                raise self.refusal(explain(type(self), error)) from None
+
+        # Keeps pydantic from calling this for nested values, which would lose their paths.
+        __init__.__pydantic_base_init__ = True
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise cls.refusal(explain(cls, error)) from None
+
+    def given_fields(self) -> dict[str, Any]:
+        fields = type(self).model_fields
+        return {
+            (fields[name].serialization_alias or name) if name in fields else name: value
+            for name, value in vars(self).items()
+            if value is not None
+        }
+
+
+def explain(model: type[InputModel], error: ValidationError) -> str:
+    problems = [_describe(model, detail) for detail in error.errors()]
+    more = len(problems) - _MOST_PROBLEMS
+    return " ".join(problems[:_MOST_PROBLEMS]) + (f" ({more} more problems.)" if more > 0 else "")
+
+
+def _describe(model: type[InputModel], detail: ErrorDetails) -> str:
+    path = tuple(step for step in detail["loc"] if step != "[key]")
+    where = format_path(path) or "The value"
+    if detail["type"] == "extra_forbidden":
+        return _describe_unknown(_model_at(model, path[:-1]), str(path[-1]), where)
+    if detail["type"] == "missing":
+        return f"{where} is required."
+    if detail["type"] in ("model_type", "dict_type"):
+        return f"{where} must be an object, not {type(detail['input']).__name__}."
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if detail["type"] == "literal_error":
+        message += f", not {repr(detail['input'])[:60]}"
+    return f"{where} {message}." if message.startswith("must") else f"{where}: {message}."
+
+
+def _describe_unknown(model: type[InputModel], name: str, where: str) -> str:
+    if name.lower().replace("_", "").replace("-", "") == "apikey":
+        return f"{where} is refused: {_KEY_ADVICE}"
+    spellings = dict(_spellings(model))
+    if name in spellings:
+        return f"{where} is given twice, under two of its names. Keep one."
+    nearest = get_close_matches(name, spellings, n=1)
+    if nearest:
+        return f"{where} is not a known field. Did you mean {spellings[nearest[0]]!r}?"
+    return f"{where} is not a known field. Known: {', '.join(dict.fromkeys(spellings.values()))}."
+
+
+def _spellings(model: type[InputModel]) -> Iterator[tuple[str, str]]:
+    """Every accepted spelling of every field, with the camelCase form to suggest for it."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.validation_alias, AliasChoices):
+            yield from ((str(choice), str(choice)) for choice in field.validation_alias.choices)
+        yield from ((spelling, field.serialization_alias or name) for spelling in (field.alias or name, name))
+
+
+def _model_at(model: type[InputModel], path: Path) -> type[InputModel]:
+    for step in path:
+        for name, field in model.model_fields.items():
+            if step in (name, field.alias):
+                model = next(_models_in(field.annotation), model)
+                break
+    return model
+
+
+def _models_in(annotation: object) -> Iterator[type[InputModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, InputModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

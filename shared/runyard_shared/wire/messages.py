@@ -1,0 +1,46 @@
+"""A conversation, in a form that belongs to no provider."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from runyard_shared.wire.base import Maybe, WireModel
+
+Stop = Literal["end_turn", "tool_use", "max_tokens", "refusal", "error"]
+
+
+class Media(WireModel):
+    media_type: str
+    data: str
+    """Base64."""
+
+
+class ToolDefinition(WireModel):
+    name: str
+    description: str = ""
+    input_schema: dict[str, Any] = Field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+class ToolCall(WireModel):
+    id: str
+    name: str
+    arguments: dict[str, Any] | None = None
+    """None if what the model sent was cut off or was not a JSON object."""
+
+
+class NativeReply(WireModel):
+    """A reply as its provider sent it, kept when it holds blocks that must go back unchanged."""
+
+    origin: str
+    """Fingerprint of the API, model, account, system prompt and tools that produced it."""
+    blocks: list[dict[str, Any]]
+
+
+class Message(WireModel):
+    role: Literal["user", "assistant", "tool"]
+    content: str = ""
+    attachments: Maybe[list[Media]] = None
+    tool_calls: Maybe[list[ToolCall]] = None
+    tool_call_id: Maybe[str] = None
+    is_error: Maybe[bool] = None
+    native: Maybe[NativeReply] = None

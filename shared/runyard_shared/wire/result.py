@@ -1,0 +1,85 @@
+"""How a run ended."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from runyard_shared.wire.base import Maybe, WireModel
+from runyard_shared.wire.usage import Usage
+
+Status = Literal["queued", "running", "waiting", "completed", "killed"]
+KillReason = Literal[
+    "success",
+    "cost_exceeded",
+    "attempts_exceeded",
+    "timeout",
+    "competitor_won",
+    "user_abort",
+    "restart",
+    "superseded",
+    "error",
+]
+
+
+class Check(WireModel):
+    name: str
+    passed: bool
+    reason: str | None = None
+
+
+class Artifact(WireModel):
+    """What one finished attempt produced, and how it was judged."""
+
+    agent_id: str
+    outcome_id: Maybe[str] = None
+    attempt_number: int
+    content: dict[str, Any]
+    timestamp: str
+    checks: list[Check] = Field(default_factory=list)
+
+
+class RunResult(WireModel):
+    run_id: str
+    agent_id: str
+    outcome_id: Maybe[str] = None
+    status: Literal["completed", "killed"]
+    ok: bool
+    text: Maybe[str] = None
+    output: Maybe[Any] = None
+    error: Maybe[str] = None
+    error_code: Maybe[str] = None
+    kill_reason: KillReason
+    attempts: int = 0
+    tokens_spent: int = 0
+    cost_usd: Maybe[float] = None
+    usage: Usage = Field(default_factory=Usage)
+    artifacts: list[Artifact] = Field(default_factory=list)
+    duration_ms: int = 0
+    payout: int | float = 0
+    unread_messages: Maybe[list[str]] = None
+    data: Maybe[dict[str, Any]] = None
+
+
+class RunSummary(WireModel):
+    """One row of a listing."""
+
+    run_id: str
+    agent_id: str
+    status: Status
+    kill_reason: Maybe[KillReason] = None
+    queue: str
+    labels: dict[str, str] = Field(default_factory=dict)
+    submitted_at: int
+    """Milliseconds since the epoch."""
+    tokens_spent: int = 0
+    cost_usd: Maybe[float] = None
+
+    @property
+    def id(self) -> str:
+        return self.run_id
+
+
+class RunPage(WireModel):
+    items: list[RunSummary]
+    cursor: str | None = None
+    """Pass it to `runs` for the next page. None on the last page."""

@@ -1,0 +1,169 @@
+"""What a run is asked to do."""
+
+from typing import Any, Literal
+
+from pydantic import AliasChoices, Field, StrictBool, StrictStr, model_validator
+
+from runyard_shared.wire import fields as f
+from runyard_shared.wire.base import Maybe
+from runyard_shared.wire.input_model import InputModel
+
+FilesystemMode = Literal["disk", "vfs-scratch", "vfs-only"]
+Priority = Literal["high", "normal", "low"]
+OnBusy = Literal["enqueue", "reject", "supersede"]
+
+DEFAULT_QUEUE = "runyard"
+
+
+class _NullMeansDefault(InputModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        if isinstance(data, dict) and None in data.values():
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+
+class Attachment(InputModel):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+    data: f.Base64
+
+
+class HistoryMessage(InputModel):
+    role: Literal["user", "assistant"]
+    content: StrictStr
+
+
+class DeliveryPolicy(InputModel):
+    emit_tool_result: StrictBool = True
+    emit_tool_output: StrictBool = False
+    track_has_replied: StrictBool = False
+    bridge_reply_operation: StrictBool = True
+
+
+class Fallback(InputModel):
+    provider: f.Name
+    model: f.Name
+
+
+class Compaction(_NullMeansDefault):
+    algorithm: f.Name = "summary"
+    trigger_ratio: f.Ratio = 0.8
+
+
+def _also(*names: str) -> AliasChoices:
+    return AliasChoices(*names)
+
+
+class AgentConfig(_NullMeansDefault):
+    id: Maybe[f.Name] = None
+    name: Maybe[StrictStr] = None
+    prompt: Maybe[StrictStr] = Field(
+        default=None, validation_alias=_also("prompt", "systemPrompt", "system_prompt")
+    )
+    strategy_description: Maybe[StrictStr] = None
+    tool_access: list[f.Name] = Field(default_factory=list)
+    skills: list[f.Name] = Field(default_factory=list)
+    cost_ceiling: Maybe[f.Tokens] = Field(
+        default=None, validation_alias=_also("costCeiling", "tokenCeiling", "token_ceiling")
+    )
+    cost_ceiling_usd: Maybe[f.Usd] = None
+    model_provider: Maybe[f.Name] = Field(default=None, validation_alias=_also("modelProvider", "provider"))
+    model_id: Maybe[f.Name] = Field(default=None, validation_alias=_also("modelId", "model"))
+    fallbacks: list[Fallback] = Field(default_factory=list)
+    max_tokens: f.Count = 8192
+    temperature: Maybe[f.Amount] = None
+    max_turns: f.Count = 50
+    output_schema: Maybe[f.JsonSchema] = None
+    context_window: Maybe[f.Count] = None
+    compaction: Compaction = Field(default_factory=Compaction)
+    model_params: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def system_prompt(self) -> str:
+        return self.prompt or ""
+
+
+class Criterion(_NullMeansDefault):
+    name: Maybe[f.Name] = None
+    """Defaults to the validator's name."""
+    validator: f.Name
+    params: dict[str, Any] = Field(default_factory=dict)
+
+
+class Outcome(_NullMeansDefault):
+    name: Maybe[f.Name] = None
+    description: Maybe[StrictStr] = None
+    payout_amount: f.Amount = 0
+    max_attempts: f.Count = 1
+    time_limit_ms: Maybe[f.TimeLimit] = None
+    success_criteria: list[Criterion] = Field(default_factory=list)
+    failure_reasons: list[StrictStr] = Field(default_factory=list)
+
+    @property
+    def attempts_chosen(self) -> bool:
+        return "max_attempts" in self.model_fields_set
+
+    def attempts_for(self, agent: AgentConfig | None) -> int:
+        """The default depends on the agent, which may be known only to the worker."""
+        if not self.attempts_chosen and agent is not None and agent.output_schema is not None:
+            return 2
+        return self.max_attempts
+
+    def given_fields(self) -> dict[str, Any]:
+        given = super().given_fields()
+        if not self.attempts_chosen:
+            del given["maxAttempts"]
+        return given
+
+
+class RunSpec(_NullMeansDefault):
+    """A run as users write it. `prepare` fills in the rest."""
+
+    prompt: Maybe[f.Text] = None
+    input: Maybe[dict[str, Any]] = None
+    lead: Maybe[dict[str, Any]] = None
+    attachments: Maybe[list[Attachment]] = None
+    history: Maybe[list[HistoryMessage]] = None
+    run_id: Maybe[f.Name] = None
+    runtime_id: f.Name = "agent"
+    agent_id: Maybe[f.Name] = None
+    session_id: Maybe[f.Name] = None
+    session_key: Maybe[f.Name] = None
+    on_busy: OnBusy = "enqueue"
+    session_file: Maybe[f.Text] = None
+    workspace_dir: f.Text = "."
+    agent_dir: Maybe[f.Text] = None
+    filesystem_mode: FilesystemMode = "vfs-only"
+    files: Maybe[dict[f.RelativePath, StrictStr]] = None
+    provider: Maybe[f.Name] = None
+    model: Maybe[f.Name] = None
+    timeout_ms: Maybe[f.TimeLimit] = None
+    expires_in_ms: f.Lifetime = 30 * 86_400_000
+    delivery_policy: DeliveryPolicy = Field(default_factory=DeliveryPolicy)
+    run_params: Maybe[Any] = None
+    config: Maybe[Any] = None
+    agent: Maybe[AgentConfig] = None
+    outcome: Outcome = Field(default_factory=Outcome)
+    budgets: list[f.Name] = Field(default_factory=list, max_length=32)
+    queue: f.QueueName = DEFAULT_QUEUE
+    priority: Priority = "normal"
+    delay_ms: f.Delay = 0
+    labels: Maybe[dict[f.Name, StrictStr]] = Field(default=None, max_length=32)
+    traceparent: Maybe[f.Name] = None
+    webhook_url: Maybe[f.HttpUrl] = None
+
+
+class PreparedRun(RunSpec):
+    """A run with its defaults filled in. It is itself a valid spec."""
+
+    prompt: f.Text
+    run_id: f.Name
+    agent_id: f.Name
+    session_id: f.Name
+    session_file: f.Text
+    timeout_ms: f.TimeLimit
+
+    @property
+    def lane(self) -> str:
+        return self.session_key or self.session_id

@@ -1,0 +1,1 @@
+"""Model adapters: one for each wire format, behind one interface."""

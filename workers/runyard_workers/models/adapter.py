@@ -1,0 +1,71 @@
+"""The interface between the attempt loop and a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from runyard_shared.wire.messages import Message, ToolDefinition
+from runyard_workers.models.call import CallProgress, ModelRequest, ModelResponse
+
+DEFAULT_MAX_TOKENS = 8192
+# Below this no reply is useful, and the Responses API refuses the call.
+MIN_OUTPUT_TOKENS = 16
+
+
+class ModelAdapter(ABC):
+    """One model at one provider. Cheap to create: connections are shared."""
+
+    provider: str
+    model_id: str
+
+    @abstractmethod
+    async def stream(self, request: ModelRequest, progress: CallProgress) -> ModelResponse:
+        """Make one call, with no retry. Raises `ModelError`. Cancelling it closes the socket."""
+
+    def bound_messages(self, messages: Sequence[Message]) -> int:
+        """An upper bound of the input tokens that these messages add to a request."""
+        raise NotImplementedError
+
+    def bound_input(self, request: ModelRequest) -> int:
+        """An upper bound of the input tokens that the provider bills for this request."""
+        raise NotImplementedError
+
+    async def count_input(self, request: ModelRequest) -> int | None:
+        """Ask the provider's token counter. None if there is none, or if it fails."""
+        return None
+
+    def output_range(self, request: ModelRequest) -> tuple[int, int]:
+        """The least output limit that makes a useful call, and the limit that the user wants."""
+        return min(MIN_OUTPUT_TOKENS, request.max_tokens), request.max_tokens
+
+    def count_tokens(self, text: str) -> int:
+        """A quick local estimate. Budgets never rely on it."""
+        return -(-len(text.encode(errors="replace")) // 4)
+
+    async def complete(
+        self,
+        prompt: str,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        temperature: float | None = None,
+        system_prompt: str | None = None,
+        tools: Sequence[ToolDefinition | Mapping[str, Any]] | None = None,
+    ) -> ModelResponse:
+        messages = [Message(role="user", content=prompt)]
+        return await self.continue_with_tool_results(messages, max_tokens, temperature, system_prompt, tools)
+
+    async def continue_with_tool_results(
+        self,
+        messages: Sequence[Message | Mapping[str, Any]],
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        temperature: float | None = None,
+        system_prompt: str | None = None,
+        tools: Sequence[ToolDefinition | Mapping[str, Any]] | None = None,
+    ) -> ModelResponse:
+        request = ModelRequest(
+            messages=[Message.model_validate(message) for message in messages],
+            max_tokens=max_tokens,
+            system=system_prompt or "",
+            tools=[ToolDefinition.model_validate(tool) for tool in tools or ()],
+            temperature=temperature,
+        )
+        return await self.stream(request, CallProgress())
