@@ -1,0 +1,334 @@
+"""Read JSON and YAML files as people save them. What is ambiguous is refused with its file and line."""
+
+import codecs
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from runyard_shared.errors import InvalidArgument
+from runyard_shared.wire.plain import MAX_BYTES, MAX_DEPTH
+
+# Room for the largest spec in UTF-16 with indentation. The spec's own limit is checked later.
+_LARGEST_FILE = 8 * MAX_BYTES
+_MOST_DIGITS = 4000
+_TOO_DEEP = f"the data is nested deeper than {MAX_DEPTH} levels. Flatten it."
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
+    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
+    (codecs.BOM_UTF8, "UTF-8"),
+    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
+    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
+)
+_LINE_END = re.compile(r"\r+\n?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_JSON_TOKEN = re.compile(
+    rf'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<key>\s*:)?|(?P<number>NaN|-?Infinity|{_NUMBER.pattern})|[][{{}}]'
+)
+_STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_YAML_NOT_FINITE = re.compile(r"[-+]?\.(?:nan|inf)", re.IGNORECASE)
+_YAML_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_YAML_TAG = "tag:yaml.org,2002:"
+_YAML_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
+_YamlParser = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+
+
+class _Problem(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+
+
+def read_document(path: str) -> object:
+    """The plain JSON data in a JSON or YAML file, or in standard input if `path` is `-`."""
+    name = document_name(path)
+    text = decode_text(_read_bytes(path, name), name)
+    if not text.strip():
+        raise InvalidArgument(f"{name} is empty. It should hold JSON or YAML.")
+    suffix = Path(path).suffix.lower()
+    must_be_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and _STARTS_AS_JSON.match(text))
+    try:
+        try:
+            return _parse_json(text)
+        except json.JSONDecodeError as error:
+            if must_be_json:
+                raise _Problem(error.lineno, _explain_json(error)) from None
+        return _parse_yaml(text)
+    except _Problem as problem:
+        raise InvalidArgument(f"{name}, {problem}") from None
+
+
+def document_name(path: str) -> str:
+    """What messages call the file."""
+    return "standard input" if path == "-" else path
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, without its BOM and with `\\n` line ends."""
+    encoding = _detect_encoding(data)
+    try:
+        text = _LINE_END.sub(_line_feeds, data.decode(encoding).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InvalidArgument(
+            f"{name}, line {line}: the byte 0x{data[error.start]:02X} is not valid {encoding}. "
+            "Save the file as UTF-8 text."
+        ) from None
+    if "\0" in text:
+        line = _line_at(text, text.index("\0"))
+        raise InvalidArgument(f"{name}, line {line}: this is binary data. Save the file as UTF-8 text.")
+    return text
+
+
+def _line_feeds(line_end: re.Match[str]) -> str:
+    # CR CR LF is one line end that was translated twice; bare CRs are one each.
+    return "\n" if line_end[0].endswith("\n") else "\n" * len(line_end[0])
+
+
+def _read_bytes(path: str, name: str) -> bytes:
+    try:
+        if path != "-":
+            with open(path, "rb") as file:
+                data = file.read(_LARGEST_FILE + 1)
+        else:
+            data = sys.stdin.buffer.read(_LARGEST_FILE + 1) if sys.stdin else b""
+    except FileNotFoundError:
+        raise InvalidArgument(f"{name} does not exist. Give the path of a JSON or YAML file.") from None
+    except IsADirectoryError:
+        raise InvalidArgument(f"{name} is a directory. Give the path of a JSON or YAML file.") from None
+    except OSError as error:
+        raise InvalidArgument(f"{name} cannot be read: {error.strerror}.") from None
+    if len(data) > _LARGEST_FILE:
+        raise InvalidArgument(f"{name} is larger than {_LARGEST_FILE >> 20} MiB, and a run may take 8 MiB.")
+    return data
+
+
+def _detect_encoding(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    even, odd = data[0:512:2].count(0), data[1:512:2].count(0)
+    if max(even, odd) > len(data[:512]) // 8 and min(even, odd) <= max(even, odd) // 4:
+        return "UTF-16-BE" if even > odd else "UTF-16-LE"
+    # Windows-1252 text seldom forms UTF-8 by chance. A file that mostly does is damaged UTF-8, and
+    # reading it as Windows-1252 would garble its good characters without a word.
+    readable = data.decode("utf-8", "ignore")
+    stray_bytes = len(data) - len(readable.encode())
+    multibyte_characters = len(readable) - len(readable.encode("ascii", "ignore"))
+    return "Windows-1252" if stray_bytes > multibyte_characters else "UTF-8"
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def _number(text: str) -> int | float:
+    digits = text.removeprefix("-")
+    if digits.isdigit():
+        if len(digits) > _MOST_DIGITS:
+            raise ValueError(f"a number has more than {_MOST_DIGITS:,} digits. Put it in quotes.")
+        return int(text)
+    if _YAML_NOT_FINITE.fullmatch(text) or not math.isfinite(float(text)):
+        raise ValueError(
+            f"{text[:40]} is not a finite number. Use a finite one or null, or put it in quotes."
+        )
+    return float(text)
+
+
+def _twice(key: str) -> str:
+    return f"the key {key[:80]!r} is given twice. Keep one."
+
+
+def _parse_json(text: str) -> object:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError:
+        raise
+    except (RecursionError, ValueError):
+        _check_json(text)
+        raise
+    _check_json(text)
+    return value
+
+
+def _check_json(text: str) -> None:
+    """Refuse what Python's parser lets through, or reports without a line."""
+    open_keys: list[set[str]] = []
+    for token in _JSON_TOKEN.finditer(text):
+        try:
+            if token["key"]:
+                key = json.loads(token["text"])
+                if key in open_keys[-1]:
+                    raise ValueError(_twice(key))
+                open_keys[-1].add(key)
+            elif token["number"]:
+                _number(token["number"])
+            elif token[0] in ("{", "["):
+                if len(open_keys) >= MAX_DEPTH:
+                    raise ValueError(_TOO_DEEP)
+                open_keys.append(set())
+            elif token[0] in ("}", "]"):
+                open_keys.pop()
+        except ValueError as error:
+            raise _Problem(_line_at(text, token.start()), str(error)) from None
+
+
+def _explain_json(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if error.msg == "Extra data" and after.startswith(("{", "[")):
+        return "a second document starts here. Keep one in each file."
+    cause = f"this is not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
+    if not after.strip():
+        return f"{cause} The file ends too early."
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return f"{cause} Remove the comma before the closing bracket."
+    if after.startswith(("//", "/*", "#")):
+        return f"{cause} JSON has no comments; YAML does."
+    if after.startswith(("'", "\u201c", "\u201d", "\u201e")):
+        return f'{cause} Use straight double quotes (").'
+    return cause
+
+
+def _parse_yaml(text: str) -> object:
+    try:
+        return _YamlReader(text).read()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        number = mark.line if mark else 0
+        if "nesting depth" in (error.problem or ""):
+            raise _Problem(number + 1, _TOO_DEEP) from None
+        line = [*text.split("\n"), ""][min(number, text.count("\n"))]
+        if "\t" in line[: len(line) - len(line.lstrip())]:
+            advice = "Indent with spaces, not tabs."
+        else:
+            advice = (
+                "Check the indentation, and put quotes around text that holds ': ' or starts with a sign."
+            )
+        cause = ", ".join(part for part in (error.context, error.problem) if part)
+        raise _Problem(number + 1, f"this is not valid YAML: {cause}. {advice}") from None
+    except yaml.reader.ReaderError as error:
+        character = error.character if isinstance(error.character, int) else ord(error.character)
+        line_number = _line_at(text, max(text.find(chr(character)), 0))
+        raise _Problem(line_number, f"YAML allows no U+{character:04X} character. Remove it.") from None
+
+
+@dataclass(frozen=True)
+class _Anchored:
+    value: object
+    size: int
+
+
+class _YamlReader:
+    """Builds values from parser events: PyYAML's own rules turn `no` into False and `12:30` into 750."""
+
+    def __init__(self, text: str) -> None:
+        self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=_YamlParser)
+        self._anchors: dict[str, _Anchored] = {}
+        # The size so far with every alias written out.
+        self._size = 0
+
+    def read(self) -> object:
+        document = None
+        for start in self._events:
+            if isinstance(start, yaml.DocumentStartEvent):
+                value = self._node(next(self._events), depth=0)
+                if value is not None and document is not None:
+                    raise _Problem(_line_of(start), "a second document starts here. Keep one in each file.")
+                document = document if value is None else value
+        if document is None:
+            raise _Problem(1, "there is no data, only comments or empty documents.")
+        return document
+
+    def _node(self, event: yaml.Event, depth: int) -> object:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
+        size_before = self._size
+        self._size += 1
+        value: object
+        if isinstance(event, yaml.ScalarEvent):
+            self._size += len(event.value)
+            value = _yaml_scalar(event)
+        elif depth >= MAX_DEPTH:
+            raise _Problem(_line_of(event), _TOO_DEEP)
+        elif event.tag not in (None, "!", f"{_YAML_TAG}map", f"{_YAML_TAG}seq"):
+            raise _unknown_tag(event)
+        elif isinstance(event, yaml.MappingStartEvent):
+            value = self._mapping(depth + 1)
+        else:
+            value = [self._node(item, depth + 1) for item in self._children()]
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(value, self._size - size_before)
+        return value
+
+    def _children(self) -> Iterator[yaml.Event]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _alias(self, event: yaml.AliasEvent) -> object:
+        anchored = self._anchors.get(event.anchor or "")
+        if anchored is None:
+            raise _Problem(
+                _line_of(event),
+                f"*{event.anchor} names no finished anchor above it. If it is text, put it in quotes.",
+            )
+        self._size += anchored.size
+        if self._size > MAX_BYTES:
+            raise _Problem(_line_of(event), "the aliases expand to more than 8 MiB. Repeat less.")
+        return anchored.value
+
+    def _mapping(self, depth: int) -> dict[str, object]:
+        own: dict[str, object] = {}
+        merged: dict[str, object] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _Problem(
+                    _line_of(key), "a key must be text. A value that starts with {{name}} needs quotes."
+                )
+            if key.value in own:
+                raise _Problem(_line_of(key), _twice(key.value))
+            self._size += len(key.value)
+            value = self._node(next(self._events), depth)
+            if key.value != "<<" or key.style:
+                own[key.value] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _Problem(_line_of(key), "<< can merge only mappings.")
+                merged = source | merged
+        return merged | own
+
+
+def _yaml_scalar(event: yaml.ScalarEvent) -> object:
+    text: str = event.value
+    tag = (event.tag or "").removeprefix(_YAML_TAG)
+    if tag in ("str", "!", "timestamp") or (event.style and not tag):
+        return text
+    value: object = _YAML_WORDS.get(text, text)
+    if _NUMBER.fullmatch(text) or _YAML_NOT_FINITE.fullmatch(text):
+        try:
+            value = _number(text)
+        except ValueError as error:
+            raise _Problem(_line_of(event), str(error)) from None
+    if tag and type(value) is not _YAML_TYPES.get(tag) and (tag, type(value)) != ("float", int):
+        raise _unknown_tag(event)
+    return value
+
+
+def _unknown_tag(event: yaml.ScalarEvent | yaml.CollectionStartEvent) -> _Problem:
+    tag = str(event.tag).replace(_YAML_TAG, "!!")
+    return _Problem(_line_of(event), f"the tag {tag} gives no JSON value here. Remove it, or quote the text.")
+
+
+def _line_of(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 1
