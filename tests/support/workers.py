@@ -1,0 +1,56 @@
+"""Real `runyard worker` processes."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from runyard_workers.commands.child_process import ChildProcess
+from tests.support.environment import child_environment
+from tests.support.paths import ROOT
+
+
+class WorkerProcess(ChildProcess):
+    """Has `pid`, `log`, `returncode`, `signal(number)`, `wait()`, `stop()` and `kill()`.
+
+    `app` is `MODULE:NAME`, importable from the repository's root or from `cwd`.
+    """
+
+    def __init__(self, redis_url, cwd, app=None, args=(), env=None):
+        defaults = {
+            "RUNYARD_REDIS_URL": redis_url,
+            "RUNYARD_RETRY_BASE_SECONDS": "0.01",
+            "PYTHONPATH": ROOT,
+            "PYTHONUNBUFFERED": "1",
+        }
+        super().__init__(
+            "The worker",
+            [sys.executable, "-m", "runyard", "worker", *(["--app", app] if app else []), *map(str, args)],
+            ready=r"\bready\b",
+            env=child_environment(defaults, env),
+            cwd=cwd,
+            kept_lines=None,
+        )
+
+
+@dataclass
+class Fleet:
+    """Workers on one database. They run in `directory`, away from a developer's `.env`."""
+
+    url: str
+    directory: Any
+    mock: Any = None
+    yard: Any = None
+    redis: Any = None
+    workers: list[WorkerProcess] = field(default_factory=list)
+
+    def start_worker(self, app=None, args=(), env=None, wait=True):
+        provider = self.mock.env if self.mock else {}
+        worker = WorkerProcess(self.url, self.directory, app, args, {**provider, **(env or {})})
+        self.workers.append(worker)
+        if wait:
+            worker.wait_ready()
+        return worker
+
+    def kill_workers(self):
+        for worker in self.workers:
+            worker.kill()
