@@ -1,0 +1,156 @@
+"""OpenAI Chat Completions, with the quirks of compatible servers."""
+
+from runyard_workers.mock import tokens
+from runyard_workers.mock.apis.base import Encoder, Json, content_parts, new_id, read_limit, to_json
+from runyard_workers.mock.apis.openai_errors import OpenAiApi, error_in_stream
+from runyard_workers.mock.conversation import Conversation, Rejected
+from runyard_workers.mock.generation import Block, Generation
+from runyard_workers.mock.script import Reply
+
+_ATTACHMENTS = {"image_url": "image", "file": "pdf"}
+_DELTA_FIELDS = {"thinking": "reasoning_content", "text": "content", "refusal": "refusal"}
+_FINISH_REASONS = {"end_turn": "stop", "refusal": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
+_PIECE = "\0"
+
+
+class ChatEncoder(Encoder):
+    def __init__(self, conversation: Conversation, reply: Reply, generation: Generation) -> None:
+        super().__init__(conversation, reply, generation)
+        self._envelope = {
+            "id": new_id("chatcmpl-"),
+            "object": "chat.completion.chunk",
+            "created": int(self.call.started_at),
+            "model": self.call.model,
+        }
+        self._tools_opened = 0
+        self._head = self._tail = ""
+
+    def opening(self) -> str:
+        return self._chunk({"role": "assistant", "content": None})
+
+    def open_block(self, block: Block) -> str:
+        if block.kind != "tool":
+            self._prepare({_DELTA_FIELDS[block.kind]: _PIECE})
+            return ""
+        quirk = self.reply.quirk
+        index = {} if quirk == "no_index" else {"index": 0 if quirk == "index_zero" else self._tools_opened}
+        self._tools_opened += 1
+        self._prepare({"tool_calls": [{**index, "function": {"arguments": _PIECE}}]})
+        function = {"name": block.tool_name, "arguments": ""}
+        call = {**index, "id": block.tool_id or new_id("call_"), "type": "function", "function": function}
+        return self._chunk({"tool_calls": [call]})
+
+    def delta(self, piece: str) -> str:
+        return f"{self._head}{to_json(piece)}{self._tail}"
+
+    def close_block(self, block: Block) -> str:
+        return ""
+
+    def ending(self) -> str:
+        reason = _FINISH_REASONS[self.generation.stop]
+        if reason == "tool_calls" and self.reply.quirk == "stop_for_tools":
+            reason = "stop"
+        frames = self._chunk({}, reason)
+        if self.reply.usage != "omit" and (self.call.body.get("stream_options") or {}).get("include_usage"):
+            frames += _data({**self._envelope, "choices": [], "usage": self._usage()})
+        return frames + "data: [DONE]\n\n"
+
+    def error(self) -> str:
+        return _data({"error": error_in_stream(self.reply)})
+
+    def _prepare(self, delta: Json) -> None:
+        self._head, _, self._tail = self._chunk(delta).rpartition(to_json(_PIECE))
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> str:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
+        return _data({**self._envelope, "choices": [choice], "usage": None})
+
+    def _usage(self) -> Json:
+        call = self.call
+        return {
+            "prompt_tokens": self.reported(call.input_tokens),
+            "completion_tokens": self.reported(call.output_tokens),
+            "total_tokens": self.reported(call.input_tokens + call.output_tokens),
+            "prompt_tokens_details": {"cached_tokens": 0},
+            "completion_tokens_details": {"reasoning_tokens": self.reported(self.generation.thinking_tokens)},
+        }
+
+
+def _data(value: Json) -> str:
+    return f"data: {to_json(value)}\n\n"
+
+
+class ChatApi(OpenAiApi):
+    name = "openai-chat"
+    encoder = ChatEncoder
+    fields = frozenset(
+        {"audio", "frequency_penalty", "function_call", "functions", "logit_bias", "logprobs", "messages"}
+        | {"max_completion_tokens", "max_tokens", "metadata", "modalities", "model", "moderation", "n"}
+        | {"parallel_tool_calls", "prediction", "presence_penalty", "prompt_cache_key"}
+        | {"prompt_cache_options", "prompt_cache_retention", "reasoning_effort", "response_format"}
+        | {"safety_identifier", "seed", "service_tier", "stop", "store", "stream", "stream_options"}
+        | {"temperature", "tool_choice", "tools", "top_logprobs", "top_p", "user", "verbosity"}
+        | {"web_search_options"}
+    )
+
+    def read(self, body: Json, conversation: Conversation) -> None:
+        if body.get("n") not in (None, 1):
+            raise Rejected("The mock writes one choice: leave out 'n'")
+        match body.get("response_format"):
+            case {"type": "json_schema", "json_schema": {"name": str(), "schema": schema}}:
+                conversation.set_output_schema(schema)
+            case {"type": "json_schema"}:
+                raise Rejected("response_format.json_schema needs a 'name' and a 'schema'")
+            case {"type": "json_object"}:
+                conversation.set_output_schema({"type": "object"})
+        for tool in body.get("tools") or ():
+            function = tool["function"]
+            description, parameters = function.get("description") or "", function.get("parameters") or {}
+            conversation.add_tool(function["name"], description, parameters)
+        for message in body["messages"]:
+            _read_message(message, conversation)
+            conversation.end_message()
+        conversation.finish()
+
+    def output_limit(self, body: Json) -> int | None:
+        limits = (read_limit(body, name, 1) for name in ("max_completion_tokens", "max_tokens"))
+        return min((limit for limit in limits if limit is not None), default=None)
+
+
+def _read_message(message: Json, conversation: Conversation) -> None:
+    match message["role"]:
+        case "system" | "developer":
+            conversation.require_answers()
+            conversation.add_system(_text(message["content"]))
+        case "user":
+            for part in content_parts(message["content"], "text"):
+                if part["type"] == "text":
+                    conversation.add_text("user", part["text"])
+                else:
+                    conversation.add_attachment(_ATTACHMENTS[part["type"]], part[part["type"]])
+        case "assistant":
+            _read_assistant(message, conversation)
+        case "tool":
+            text = _text(message["content"]) if message["content"] != "" else ""
+            conversation.add_tool_result(message["tool_call_id"], text, [], False)
+        case other:
+            raise Rejected(f"messages: unexpected role {other!r}")
+
+
+def _read_assistant(message: Json, conversation: Conversation) -> None:
+    if message.get("tool_calls") == []:
+        raise Rejected("messages: 'tool_calls' must be non-empty, or left out", "empty_array")
+    if thinking := message.get("reasoning_content") or message.get("reasoning"):
+        conversation.add_thinking(thinking)
+    content = message.get("content") or message.get("refusal")
+    if content or not message.get("tool_calls"):
+        conversation.add_text("assistant", _text(content))
+    for call in message.get("tool_calls") or ():
+        function = call["function"]
+        conversation.add_tool_call(
+            call["id"], function["name"], tokens.parse_arguments(function["arguments"])
+        )
+
+
+def _text(content: object) -> str:
+    return "".join(part["text"] for part in content_parts(content, "text"))

@@ -1,0 +1,245 @@
+"""Anthropic Messages."""
+
+import re
+
+from runyard_workers.mock import tokens
+from runyard_workers.mock.apis.base import (
+    Api,
+    ApiError,
+    Encoder,
+    Json,
+    content_parts,
+    event,
+    new_id,
+    read_limit,
+    to_json,
+)
+from runyard_workers.mock.conversation import Conversation, Rejected
+from runyard_workers.mock.generation import DEFAULT_REFUSAL, Block
+from runyard_workers.mock.records import Role
+
+_MAX_BREAKPOINTS = 4
+_MIN_THINKING_BUDGET = 1024
+_TOOL_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_ATTACHMENTS = {"image": "image", "document": "pdf"}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+class MessagesEncoder(Encoder):
+    ping = event("ping")
+    _index = -1
+    _head = ""
+    _no_input = False
+
+    def opening(self) -> str:
+        message: Json = {
+            "id": new_id("msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": self.call.model,
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+        }
+        if self.reply.usage != "omit":
+            written, long = self.reported(self.call.cache_write_tokens), self.conversation.long_cache
+            split = {
+                "ephemeral_5m_input_tokens": 0 if long else written,
+                "ephemeral_1h_input_tokens": written if long else 0,
+            }
+            # The real API opens with a placeholder output count too.
+            message["usage"] = self._usage(1) | {"cache_creation": split, "service_tier": "standard"}
+        return event("message_start", message=message) + self.ping
+
+    def open_block(self, block: Block) -> str:
+        self._index += 1
+        start: Json
+        if block.kind == "thinking":
+            start = {"type": "thinking", "thinking": "", "signature": ""}
+            kind, key = "thinking_delta", "thinking"
+        elif block.kind == "tool":
+            call_id = block.tool_id or new_id("toolu_")
+            start = {"type": "tool_use", "id": call_id, "name": block.tool_name, "input": {}}
+            kind, key = "input_json_delta", "partial_json"
+        else:
+            start = {"type": "text", "text": ""}
+            kind, key = "text_delta", "text"
+        self._head = (
+            'event: content_block_delta\ndata: {"type":"content_block_delta",'
+            f'"index":{self._index},"delta":{{"type":"{kind}","{key}":'
+        )
+        self._no_input = block.kind == "tool" and block.pieces == ("{}",)
+        return event("content_block_start", index=self._index, content_block=start)
+
+    def delta(self, piece: str) -> str:
+        # The real API spells an empty input as one empty delta.
+        return f"{self._head}{to_json('' if self._no_input else piece)}}}}}\n\n"
+
+    def close_block(self, block: Block) -> str:
+        if block.kind == "tool" and block.cut:
+            return ""
+        stop = event("content_block_stop", index=self._index)
+        if block.kind != "thinking":
+            return stop
+        signature = {"type": "signature_delta", "signature": self.conversation.sign(block.text)}
+        return event("content_block_delta", index=self._index, delta=signature) + stop
+
+    def ending(self) -> str:
+        stop = self.generation.stop
+        delta: Json = {"stop_reason": stop, "stop_sequence": None, "stop_details": None}
+        if stop == "refusal":
+            explanation = self.reply.text or DEFAULT_REFUSAL
+            delta["stop_details"] = {"type": "refusal", "category": None, "explanation": explanation}
+        usage = {} if self.reply.usage == "omit" else {"usage": self._usage(self.call.output_tokens)}
+        return event("message_delta", delta=delta, **usage) + event("message_stop")
+
+    def error(self) -> str:
+        reply = self.reply
+        error = ApiError(529, reply.error_message or "Overloaded", reply.error_type, reply.error_code)
+        return event("error", error=_describe(error))
+
+    def _usage(self, output_tokens: int) -> Json:
+        call = self.call
+        return {
+            "input_tokens": self.reported(call.input_tokens - call.cached_tokens - call.cache_write_tokens),
+            "cache_creation_input_tokens": self.reported(call.cache_write_tokens),
+            "cache_read_input_tokens": self.reported(call.cached_tokens),
+            "output_tokens": self.reported(output_tokens),
+        }
+
+
+class MessagesApi(Api):
+    name = "anthropic"
+    encoder = MessagesEncoder
+    count_fields = frozenset(
+        {"cache_control", "messages", "model", "output_config", "speed", "system", "thinking"}
+        | {"tool_choice", "tools"}
+    )
+    fields = (
+        count_fields
+        | {"container", "diagnostics", "inference_geo", "max_tokens", "metadata", "service_tier"}
+        | {"stop_sequences", "stream"}
+    )
+
+    def read(self, body: Json, conversation: Conversation) -> None:
+        if body.get("tools"):
+            conversation.tokens += tokens.ANTHROPIC_TOOL_PROMPT_TOKENS
+        if output_format := (body.get("output_config") or {}).get("format"):
+            conversation.set_output_schema(output_format["schema"])
+        for tool in body.get("tools") or ():
+            if tool["input_schema"].get("type") != "object":
+                raise Rejected("tools: input_schema.type must be 'object'")
+            conversation.add_tool(tool["name"], tool.get("description", ""), tool["input_schema"])
+            _mark_breakpoint(tool, conversation)
+        for block in content_parts(body["system"], "text") if body.get("system") else ():
+            conversation.add_system(_text(block))
+            _mark_breakpoint(block, conversation)
+        for message in body["messages"]:
+            _read_message(message, conversation)
+        conversation.finish()
+        if body["messages"][0]["role"] != "user":
+            raise Rejected("messages: the first message must use the user role")
+        if body["messages"][-1]["role"] != "user":
+            raise Rejected("This model does not support prefill: the last message must use the user role")
+        _mark_breakpoint(body, conversation)
+        if (found := len(conversation.breakpoints)) > _MAX_BREAKPOINTS:
+            raise Rejected(
+                f"A maximum of {_MAX_BREAKPOINTS} blocks with cache_control may be provided. Found {found}"
+            )
+
+    def output_limit(self, body: Json) -> int:
+        limit = read_limit(body, "max_tokens", 1)
+        if limit is None:
+            raise Rejected("max_tokens: Field required")
+        thinking = body.get("thinking") or {}
+        if (
+            thinking.get("type") == "enabled"
+            and not _MIN_THINKING_BUDGET <= thinking["budget_tokens"] < limit
+        ):
+            raise Rejected(
+                f"thinking.budget_tokens must be {_MIN_THINKING_BUDGET} or more, and below max_tokens"
+            )
+        return limit
+
+    def error_body(self, error: ApiError) -> Json:
+        return {"type": "error", "error": _describe(error), "request_id": new_id("req_")}
+
+    def overflow(self, tokens: int, window: int) -> ApiError:
+        return ApiError(400, f"prompt is too long: {tokens} tokens > {window} maximum")
+
+
+def _describe(error: ApiError) -> Json:
+    usual = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
+    details = {"details": {"error_code": error.code}} if error.code else {}
+    return {"type": error.type or usual, "message": error.message, **details}
+
+
+def _read_message(message: Json, conversation: Conversation) -> None:
+    role = message["role"]
+    if role not in ("user", "assistant"):
+        raise Rejected(f"messages: unexpected role {role!r}")
+    for block in content_parts(message["content"], "text"):
+        _read_block(role, block, conversation)
+        _mark_breakpoint(block, conversation)
+    conversation.end_message()
+    if role == "user":
+        conversation.require_answers()
+
+
+def _read_block(role: Role, block: Json, conversation: Conversation) -> None:
+    match role, block["type"]:
+        case _, "text":
+            conversation.add_text(role, _text(block))
+        case "user", "image" | "document":
+            conversation.add_attachment(_ATTACHMENTS[block["type"]], block["source"])
+        case "user", "tool_result":
+            _read_tool_result(block, conversation)
+        case "assistant", "tool_use":
+            if not _TOOL_ID.fullmatch(block["id"]):
+                raise Rejected(f"tool_use.id: {block['id']!r} must match {_TOOL_ID.pattern}")
+            if not isinstance(block["input"], dict):
+                raise Rejected("tool_use.input: Input should be an object")
+            conversation.add_tool_call(block["id"], block["name"], block["input"])
+        case "assistant", "thinking" | "redacted_thinking":
+            if block.get("cache_control"):
+                raise Rejected("thinking.cache_control: Extra inputs are not permitted")
+            conversation.add_signed_thinking(block.get("thinking", ""), block.get("signature"))
+        case _:
+            raise Rejected(f"messages: a {block['type']!r} block is not allowed with the {role} role")
+
+
+def _read_tool_result(block: Json, conversation: Conversation) -> None:
+    parts = content_parts(block["content"], "text") if block.get("content") else []
+    is_error = bool(block.get("is_error"))
+    if is_error and not parts:
+        raise Rejected("tool_result: content cannot be empty if is_error is true")
+    if isinstance(block.get("content"), str):
+        text = block["content"]
+    else:
+        text = "".join(_text(part) for part in parts if part["type"] == "text")
+    attachments = [_ATTACHMENTS[part["type"]] for part in parts if part["type"] != "text"]
+    conversation.add_tool_result(block["tool_use_id"], text, attachments, is_error)
+    for part in parts:
+        _mark_breakpoint(part, conversation)
+
+
+def _text(block: Json) -> str:
+    text: str = block["text"]
+    if not text.strip():
+        raise Rejected("text content blocks must be non-empty and contain non-whitespace text")
+    return text
+
+
+def _mark_breakpoint(holder: Json, conversation: Conversation) -> None:
+    if control := holder.get("cache_control"):
+        conversation.breakpoints.append(len(conversation.prefixes) - 1)
+        conversation.long_cache = control.get("ttl") == "1h"

@@ -1,0 +1,167 @@
+"""The mock's HTTP routes: read a request, refuse it or play its reply."""
+
+import asyncio
+import json
+import logging
+from dataclasses import asdict
+from functools import partial
+
+from aiohttp import web
+
+from runyard_workers.mock.apis.base import Api, ApiError
+from runyard_workers.mock.apis.chat import ChatApi
+from runyard_workers.mock.apis.messages import MessagesApi
+from runyard_workers.mock.apis.responses import ResponsesApi
+from runyard_workers.mock.conversation import Conversation, Rejected
+from runyard_workers.mock.generation import generate
+from runyard_workers.mock.playback import Playback
+from runyard_workers.mock.records import MockCall
+from runyard_workers.mock.script import Player, Reply, ScriptError
+from runyard_workers.mock.state import State
+
+log = logging.getLogger(__name__)
+
+_MAX_REQUEST_BYTES = 128 * 1024 * 1024
+_NO_KEY = ApiError(401, "No API key was sent. The mock takes any key.")
+
+
+class Provider:
+    def __init__(self, player: Player[MockCall], state: State, keep_calls: bool) -> None:
+        self.player = player
+        self.state = state
+        self.context_window = 0
+        self.caching = True
+        self._keep_calls = keep_calls
+
+    def application(self) -> web.Application:
+        messages, responses = MessagesApi(), ResponsesApi()
+        app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
+        for path, handler, api in (
+            ("/v1/messages", self._answer, messages),
+            ("/v1/messages/count_tokens", self._count, messages),
+            ("/v1/responses", self._answer, responses),
+            ("/v1/responses/input_tokens", self._count, responses),
+            ("/v1/chat/completions", self._answer, ChatApi()),
+        ):
+            app.router.add_post(path, partial(handler, api))
+        app.router.add_get("/mock/bill", self._bill)
+        return app
+
+    async def _bill(self, request: web.Request) -> web.Response:
+        bill = self.state.bill
+        return web.json_response(asdict(bill) | {"total_tokens": bill.total_tokens})
+
+    async def _count(self, api: Api, request: web.Request) -> web.StreamResponse:
+        raw = await request.read()
+        call = MockCall(api.name, _api_key(request))
+        try:
+            _read(api, raw, call, counting=True)
+            if not call.api_key:
+                return self._refuse(api, call, _NO_KEY)
+            return web.json_response(api.count_body(call.input_tokens))
+        except Rejected as rejection:
+            return self._reject(api, call, rejection)
+        finally:
+            self._record(self.state.counts, call)
+            self.state.close(call)
+
+    async def _answer(self, api: Api, request: web.Request) -> web.StreamResponse:
+        raw = await request.read()
+        state, call = self.state, MockCall(api.name, _api_key(request))
+        try:
+            return await self._serve(api, request, raw, call)
+        except (Rejected, ScriptError) as rejection:
+            return self._reject(api, call, rejection)
+        except asyncio.CancelledError:
+            state.close(call, by_client=True)
+            raise
+        except ConnectionError:
+            state.close(call, by_client=True)
+            return web.Response(status=499)
+        finally:
+            state.close(call)
+
+    async def _serve(self, api: Api, request: web.Request, raw: bytes, call: MockCall) -> web.StreamResponse:
+        state = self.state
+        try:
+            conversation = _read(api, raw, call, counting=False)
+        finally:
+            self._record(state.calls, call)
+        if not call.api_key:
+            return self._refuse(api, call, _NO_KEY)
+        if call.input_tokens > self.context_window:
+            return self._refuse(api, call, api.overflow(call.input_tokens, self.context_window))
+        reply = self.player.reply_to(call, call.prompt, call.output_schema)
+        if reply.status is not None:
+            return await self._play_status(api, request, call, reply, reply.status)
+        generation = generate(reply, call.max_tokens, wordless_refusal=api.name == "anthropic")
+        if self.caching:
+            call.cached_tokens, call.cache_write_tokens = state.cache.use(conversation)
+        state.bill.add_input(call)
+        state.open(call, request.transport)
+        if reply.first_delay:
+            await asyncio.sleep(reply.first_delay)
+        return await Playback(request, api.encoder(conversation, reply, generation), state).play()
+
+    async def _play_status(
+        self, api: Api, request: web.Request, call: MockCall, reply: Reply, status: int
+    ) -> web.Response:
+        message = reply.status_message
+        response = self._refuse(api, call, ApiError(status, message, reply.error_type, reply.error_code))
+        if reply.retry_after is not None:
+            response.headers["retry-after"] = f"{reply.retry_after:g}"
+        response.headers.update(reply.headers or {})
+        if reply.first_delay or reply.wait_for:
+            state = self.state
+            state.open(call, request.transport)
+            await asyncio.sleep(reply.first_delay)
+            if reply.wait_for:
+                await state.events.wait(reply.wait_for)
+        return response
+
+    def _record(self, calls: list[MockCall], call: MockCall) -> None:
+        if self._keep_calls:
+            calls.append(call)
+
+    def _reject(self, api: Api, call: MockCall, rejection: Rejected | ScriptError) -> web.Response:
+        log.warning("Rejected a request (%s): %s", api.name, rejection, exc_info=rejection.__cause__)
+        if self._keep_calls:
+            self.state.rejections.append(str(rejection))
+        # Anthropic's 400s carry no code.
+        code = rejection.code if isinstance(rejection, Rejected) and api.name != "anthropic" else None
+        return self._refuse(api, call, ApiError(400, str(rejection), code=code))
+
+    def _refuse(self, api: Api, call: MockCall, error: ApiError) -> web.Response:
+        call.status, call.input_tokens = error.status, 0
+        return web.json_response(api.error_body(error), status=error.status)
+
+
+def _api_key(request: web.Request) -> str:
+    bearer = request.headers.get("Authorization", "").removeprefix("Bearer").strip()
+    return request.headers.get("x-api-key") or bearer
+
+
+def _read(api: Api, raw: bytes, call: MockCall, *, counting: bool) -> Conversation:
+    """Check the request and fill in `call`. Raises `Rejected`."""
+    try:
+        body = json.loads(raw)
+        if not isinstance(body, dict):
+            raise Rejected("The request body must be a JSON object")
+        call.body = body
+        if unknown := body.keys() - (api.count_fields if counting else api.fields):
+            raise Rejected(
+                f"{', '.join(sorted(unknown))}: Extra inputs are not permitted", "unknown_parameter"
+            )
+        call.model = body["model"]
+        conversation = Conversation(call)
+        api.read(body, conversation)
+        if not counting:
+            call.max_tokens = api.output_limit(body)
+            if body.get("stream") is not True:
+                raise Rejected("The mock only streams: set 'stream' to true")
+    except KeyError as error:
+        raise Rejected(f"Malformed request: {error} is a missing field or an unknown type") from None
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise Rejected(f"Malformed request: {error}") from None
+    call.input_tokens = conversation.tokens
+    return conversation
