@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from runyard_shared.wire.messages import Message, ToolDefinition
+from runyard_workers.models import bounds
 from runyard_workers.models.call import CallProgress, ModelRequest, ModelResponse
 
 DEFAULT_MAX_TOKENS = 8192
@@ -17,18 +18,22 @@ class ModelAdapter(ABC):
 
     provider: str
     model_id: str
+    allowances = bounds.Allowances()
 
     @abstractmethod
     async def stream(self, request: ModelRequest, progress: CallProgress) -> ModelResponse:
         """Make one call, with no retry. Raises `ModelError`. Cancelling it closes the socket."""
 
+    def check_ready(self) -> None:  # noqa: B027
+        """Raise `ConfigurationError`, such as `MissingApiKey`, if no call could succeed."""
+
     def bound_messages(self, messages: Sequence[Message]) -> int:
         """An upper bound of the input tokens that these messages add to a request."""
-        raise NotImplementedError
+        return bounds.bound_messages(messages, self.allowances)
 
     def bound_input(self, request: ModelRequest) -> int:
         """An upper bound of the input tokens that the provider bills for this request."""
-        raise NotImplementedError
+        return bounds.bound_preamble(request, self.allowances) + self.bound_messages(request.messages)
 
     async def count_input(self, request: ModelRequest) -> int | None:
         """Ask the provider's token counter. None if there is none, or if it fails."""
@@ -68,4 +73,5 @@ class ModelAdapter(ABC):
             tools=[ToolDefinition.model_validate(tool) for tool in tools or ()],
             temperature=temperature,
         )
+        _, request.max_tokens = self.output_range(request)
         return await self.stream(request, CallProgress())

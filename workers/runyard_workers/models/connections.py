@@ -1,0 +1,76 @@
+"""The SDK clients of an event loop. They share one connection pool, which closes with the loop."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, Literal
+
+from runyard_shared.settings import load_settings
+
+Sdk = Literal["anthropic", "openai"]
+
+CONNECT_SECONDS = 15
+# Keys can be per customer. An evicted client owns no socket, and is cheap to make again.
+_MOST_CLIENTS = 256
+_KEEP_ALIVE_SECONDS = 15
+
+
+class Connections:
+    def __init__(self) -> None:
+        self.idle_seconds = load_settings().stream_idle_seconds
+        self.client = lru_cache(maxsize=_MOST_CLIENTS)(self._new_client)
+        self._pools: dict[Sdk, Any] = {}
+        self.lifetime = self._live()
+
+    def _new_client(self, sdk: Sdk, base_url: str, api_key: str) -> Any:
+        import httpx2
+
+        module = import_module(sdk)
+        if sdk not in self._pools:
+            # To aiohttp, 0 means no cap and None means 100.
+            limits = httpx2.Limits(max_connections=0, keepalive_expiry=_KEEP_ALIVE_SECONDS)
+            self._pools[sdk] = module.DefaultAioHttpClient(limits=limits)
+        # The SDKs take further headers from the environment, which must not replace this key.
+        headers = {"Authorization": f"Bearer {api_key}", "X-Api-Key": module.Omit()}
+        options = {
+            "api_key": api_key,
+            "base_url": base_url,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS, read=self.idle_seconds),
+            "http_client": self._pools[sdk],
+            "default_headers": headers,
+        }
+        if sdk == "anthropic":
+            return module.AsyncAnthropic(**options, open_telemetry=False)
+        client = module.AsyncOpenAI(**options)
+        client.admin_api_key = None
+        if api_key != os.environ.get("OPENAI_API_KEY", "").strip():
+            # The environment's organisation and project belong to the environment's key.
+            client.organization = client.project = None
+        return client
+
+    async def _live(self) -> AsyncGenerator[None, None]:
+        """A loop closes its async generators as it ends, and offers no other hook there."""
+        loop = asyncio.get_running_loop()
+        try:
+            yield
+        finally:
+            _by_loop.pop(loop, None)
+            for pool in self._pools.values():
+                await pool.aclose()
+
+
+_by_loop: dict[asyncio.AbstractEventLoop, Connections] = {}
+
+
+async def connections() -> Connections:
+    loop = asyncio.get_running_loop()
+    if (found := _by_loop.get(loop)) is None:
+        for other in list(_by_loop):
+            if other.is_closed():
+                _by_loop.pop(other, None)
+        found = _by_loop[loop] = Connections()
+        await anext(found.lifetime)
+    return found

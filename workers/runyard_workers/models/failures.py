@@ -1,0 +1,175 @@
+"""Sort what went wrong with a call into a `ModelError`."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from runyard_workers.models.call import ErrorKind, ModelError
+
+_KIND_OF_WORD: dict[str, ErrorKind] = {
+    "billing_error": "billing",
+    "billing_hard_limit_reached": "billing",
+    "billing_not_active": "billing",
+    "contract_spend_limit_reached": "billing",
+    "credit_balance_exhausted": "billing",
+    "enforced_spend_limit_reached": "billing",
+    "insufficient_quota": "billing",
+    "organization_spend_limit_exceeded": "billing",
+    "organization_usage_limit_exceeded": "billing",
+    "project_spend_limit_exceeded": "billing",
+    "context_length_exceeded": "context_overflow",
+    "exceed_context_size_error": "context_overflow",
+    "model_not_found": "model_not_found",
+    "overloaded_error": "overloaded",
+    "server_is_overloaded": "overloaded",
+}
+# An error inside a stream has no status of its own.
+_STATUS_OF_WORD = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "slow_down": 429,
+}
+_KIND_OF_STATUS: dict[int, ErrorKind] = {
+    401: "authentication",
+    402: "billing",
+    403: "authentication",
+    404: "model_not_found",
+    408: "server_error",
+    409: "server_error",
+    429: "rate_limited",
+    503: "overloaded",
+    529: "overloaded",
+}
+_RETRIED = ("rate_limited", "overloaded", "server_error")
+_REFUSED_INPUT = re.compile(r"^invalid_|image|policy|_mismatch$")
+_OVERFLOW = re.compile(
+    r"prompt (is )?too long|input is too long|maximum (context|prompt) length|context.length.exceeded"
+    r"|exceed\w* (the )?(\w+ ){0,3}context (window|length|size|limit)|reduce the length of the messages",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"credit balance is too low|reached your specified .*usage limits", re.IGNORECASE)
+
+
+def from_status(status: int, headers: Mapping[str, str], text: str) -> ModelError:
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        body = text
+    detail = _detail(body)
+    kind = _kind(status, detail)
+    retryable = kind in _RETRIED
+    if (advice := headers.get("x-should-retry")) in ("true", "false") and kind != "billing":
+        retryable = advice == "true"
+    message = f"answered {status}{_describe(detail)}"
+    return ModelError(kind, message, retryable=retryable, retry_after=_retry_after(headers), status=status)
+
+
+def from_event(event: Mapping[str, Any], *, began: bool, streamed: bool) -> ModelError:
+    """An error that arrived inside a 200."""
+    detail = _detail(event)
+    kind = _kind(_implied_status(detail), detail)
+    # Groq reports a badly formed tool call as an invalid request, but another sample may be fine.
+    retryable = kind in _RETRIED or detail.get("code") == "tool_use_failed"
+    # The Responses API opens a response even for a request that it then refuses.
+    refused = not streamed and kind in ("context_overflow", "billing")
+    message = f"sent an error in its stream{_describe(detail)}"
+    return ModelError(kind, message, retryable=retryable, billable=began and not refused)
+
+
+def from_transport(error: BaseException, *, streaming: bool, idle_seconds: float) -> ModelError:
+    import aiohttp
+
+    causes = list(_causes(error))
+    reason = str(causes[-1]) or type(causes[-1]).__name__
+    never_sent = (
+        aiohttp.ClientConnectorError,
+        aiohttp.ConnectionTimeoutError,
+        aiohttp.ClientHttpProxyError,
+        aiohttp.InvalidURL,
+    )
+    if any(isinstance(cause, never_sent) for cause in causes):
+        hopeless = (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL)
+        retryable = not any(isinstance(cause, hopeless) for cause in causes)
+        return ModelError("connection", f"could not be reached: {reason}", retryable=retryable)
+    if any(isinstance(cause, TimeoutError) for cause in causes):
+        message = f"sent nothing for {idle_seconds:g} s (RUNYARD_STREAM_IDLE_SECONDS)."
+        return ModelError("stream_stalled", message, retryable=True, billable=True)
+    kind: ErrorKind = "stream_cut" if streaming else "connection"
+    return ModelError(kind, f"dropped the connection: {reason}", retryable=True, billable=True)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _detail(body: Any) -> Mapping[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error") or body
+    return body if isinstance(body, dict) else {"message": body}
+
+
+def _words(detail: Mapping[str, Any]) -> list[str]:
+    """The error's codes, the most exact first."""
+    details = detail.get("details")
+    exact = details.get("error_code") if isinstance(details, dict) else None
+    words = (exact, detail.get("code"), detail.get("type"))
+    return [word for word in words if isinstance(word, str) and word not in ("", "error")]
+
+
+def _implied_status(detail: Mapping[str, Any]) -> int:
+    for number in (detail.get("status_code"), detail.get("code")):
+        if re.fullmatch("[45][0-9][0-9]", str(number)):
+            return int(str(number))
+    for word in _words(detail):
+        if word in _STATUS_OF_WORD:
+            return _STATUS_OF_WORD[word]
+        if _REFUSED_INPUT.search(word):
+            return 400
+    return 500
+
+
+def _kind(status: int, detail: Mapping[str, Any]) -> ErrorKind:
+    for word in _words(detail):
+        if word in _KIND_OF_WORD:
+            return _KIND_OF_WORD[word]
+    message = str(detail.get("message"))[:2000]
+    if status != 429 and _OVERFLOW.search(message):
+        return "context_overflow"
+    if _NO_CREDIT.search(message):
+        return "billing"
+    return _KIND_OF_STATUS.get(status, "server_error" if status >= 500 else "bad_request")
+
+
+def _describe(detail: Mapping[str, Any]) -> str:
+    words = _words(detail)
+    message = detail.get("message") or detail.get("detail") or "no reason was given"
+    return f" ({words[0]}): {message}" if words else f": {message}"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        try:
+            seconds = float(headers.get(name, "")) / per_second
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(0.0, seconds)
+    try:
+        date = parsedate_tz(headers.get("retry-after", ""))
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,205 @@
+"""What the three HTTP adapters share: settings, sending, and reading a stream to its end."""
+
+import asyncio
+import os
+import re
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic_core import from_json
+
+from runyard_shared.errors import ConfigurationError, MissingApiKey
+from runyard_shared.wire.plain import scrub
+from runyard_workers.models import failures
+from runyard_workers.models.adapter import MIN_OUTPUT_TOKENS, ModelAdapter
+from runyard_workers.models.call import CallProgress, ModelError, ModelRequest, ModelResponse
+from runyard_workers.models.connections import CONNECT_SECONDS, Sdk, connections
+from runyard_workers.models.fold import Fold, count
+from runyard_workers.models.history import History
+from runyard_workers.models.json_text import encode
+from runyard_workers.models.params import split_params
+
+Body = dict[str, Any]
+Warn = Callable[[str], None]
+
+_COUNT_SECONDS = 5
+# How long to wait, after the end marker, for the end of the body that makes a connection reusable.
+_DRAIN_SECONDS = 0.25
+_LONGEST_MESSAGE = 1000
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class HttpAdapter(ModelAdapter):
+    sdk: ClassVar[Sdk]
+    key_variable: ClassVar[str]
+    url_variable: ClassVar[str]
+    default_url: ClassVar[str]
+    path: ClassVar[str]
+    count_path: ClassVar[str | None] = None
+    counted_fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, model_id: str, api_key: str | None = None, base_url: str | None = None) -> None:
+        self.model_id = model_id
+        key = os.environ.get(self.key_variable) if api_key is None else api_key
+        self.api_key = (key or "").strip() or None
+        self.base_url = base_url or os.environ.get(self.url_variable) or self.default_url
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model_id!r})"
+
+    @abstractmethod
+    def build(self, request: ModelRequest, body: Body, warn: Warn) -> History:
+        """Fill in `body`, which starts as the user's parameters."""
+
+    @abstractmethod
+    def new_fold(self, request: ModelRequest, history: History, progress: CallProgress) -> Fold: ...
+
+    def check_ready(self) -> None:
+        if not self.api_key:
+            raise MissingApiKey(
+                f"Missing API key for provider {self.provider!r}: set {self.key_variable}, "
+                "or pass api_key in a provider profile."
+            )
+        if not (self.api_key.isascii() and self.api_key.isprintable()):
+            raise ConfigurationError(
+                f"The API key for provider {self.provider!r} holds a line break or a character that is "
+                f"not ASCII. Check {self.key_variable} or the provider profile."
+            )
+        if not self.host:
+            raise ConfigurationError(
+                f"The base URL for provider {self.provider!r} is not an http:// or https:// URL. "
+                f"Check {self.url_variable} or the provider profile."
+            )
+
+    @property
+    def host(self) -> str:
+        """The base URL's host and port, without any password. Empty if the URL is unusable."""
+        try:
+            url = urlsplit(self.base_url)
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            return ""
+        return url.netloc.rpartition("@")[2] if usable and self.base_url.isprintable() else ""
+
+    def output_range(self, request: ModelRequest) -> tuple[int, int]:
+        wanted = split_params(request.params).limit or request.max_tokens
+        return min(MIN_OUTPUT_TOKENS, wanted), wanted
+
+    def history(self, request: ModelRequest, system: str, tools: object) -> History:
+        scope = (self.provider, self.base_url, self.model_id, self.api_key, system, tools)
+        return History(request.messages, scope)
+
+    def add_tools(self, body: Body, tools: list[Body], warn: Warn) -> None:
+        """Put the run's tools before any that the user's parameters define."""
+        given = body.pop("tools", None) or []
+        extra = given if isinstance(given, list) else [given]
+        if any(isinstance(t, dict) and t.get("type") not in (None, "function", "custom") for t in extra):
+            warn("Tools that the provider runs itself add tokens and fees that no budget can hold.")
+        if tools or extra:
+            body["tools"] = tools + extra
+
+    async def stream(self, request: ModelRequest, progress: CallProgress) -> ModelResponse:
+        self.check_ready()
+        body, history = self._prepare(request, progress.on_warning)
+        fold = self.new_fold(request, history, progress)
+        try:
+            return await self._exchange(encode(body), fold)
+        except ModelError as error:
+            failure = self._redacted(error)
+        # Raised out here so that no SDK exception, which may quote the key, is chained to it.
+        raise failure
+
+    async def count_input(self, request: ModelRequest) -> int | None:
+        if self.count_path is None:
+            return None
+        try:
+            self.check_ready()
+            body, _ = self._prepare(request, lambda warning: None)
+            content = encode({name: body[name] for name in self.counted_fields if name in body})
+            async with asyncio.timeout(_COUNT_SECONDS):
+                response = await self._post(self.count_path, content, stream=False)
+            return count(from_json(response.content)["input_tokens"]) or None
+        except Exception:
+            return None
+
+    def _prepare(self, request: ModelRequest, warn: Warn) -> tuple[Body, History]:
+        params = split_params(request.params)
+        for name in params.ignored:
+            warn(f"modelParams.{name} is ignored: it would change what a call costs or how it is read.")
+        params.body.update(model=self.model_id, stream=True)
+        return params.body, self.build(request, params.body, warn)
+
+    async def _post(self, path: str, content: bytes, *, stream: bool) -> Any:
+        import httpx2
+
+        client = (await connections()).client(self.sdk, self.base_url, self.api_key)
+        # Ready bytes skip the SDK's walk over every value of the request.
+        return await client.post(path, cast_to=httpx2.Response, content=content, stream=stream)
+
+    async def _exchange(self, content: bytes, fold: Fold) -> ModelResponse:
+        idle_seconds = (await connections()).idle_seconds
+        try:
+            # The socket's own deadline starts only once the whole request is written.
+            async with asyncio.timeout(CONNECT_SECONDS + idle_seconds):
+                response = await self._post(self.path, content, stream=True)
+        except Exception as error:
+            if hasattr(error, "status_code") and (refusal := getattr(error, "response", None)) is not None:
+                raise failures.from_status(refusal.status_code, refusal.headers, refusal.text) from None
+            raise failures.from_transport(error, streaming=False, idle_seconds=idle_seconds) from None
+        chunks = response.aiter_bytes()
+        try:
+            await _read(chunks, fold, idle_seconds)
+            if fold.failure is not None:
+                raise fold.failure
+            return fold.response()
+        except _UNREADABLE as error:
+            message = f"sent a stream that cannot be read ({type(error).__name__}: {error})."
+            raise ModelError("stream_cut", message, retryable=True, billable=True) from None
+        finally:
+            await chunks.aclose()
+            await response.aclose()
+
+    def _redacted(self, error: ModelError) -> ModelError:
+        key = re.escape(self.api_key or "")
+        # A short stand-in key, as local servers take, must not blank out parts of words.
+        pattern = key if len(key) >= 8 else rf"(?<!\w){key}(?!\w)"
+        said = scrub(re.sub(pattern, "[redacted]", str(error))[:_LONGEST_MESSAGE])
+        error.args = (f"{self.model_id} at {self.host} {said}",)
+        error.__context__ = None
+        return error.with_traceback(None)
+
+
+async def _read(chunks: AsyncGenerator[bytes, None], fold: Fold, idle_seconds: float) -> None:
+    opening = b""
+    while not fold.ended:
+        try:
+            chunk = await anext(chunks, None)
+        except Exception as error:
+            raise failures.from_transport(error, streaming=True, idle_seconds=idle_seconds) from None
+        if chunk is None:
+            _end_early(fold, opening)
+            return
+        opening = opening or chunk
+        fold.feed(chunk)
+    with suppress(Exception):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for chunk in chunks:
+                if fold.failure is not None:
+                    fold.feed(chunk)  # The usage of a failed call can follow its error.
+
+
+def _end_early(fold: Fold, opening: bytes) -> None:
+    """The body ended first. Its last line may only lack a line break, or it may be a plain error."""
+    fold.feed(b"\n")
+    if fold.ended:
+        return None
+    message = "ended its stream before the end marker."
+    if not fold.began and opening.lstrip().startswith((b"{", b"<")):
+        message = "answered with something other than an event stream. Check the base URL."
+        with suppress(ValueError):
+            if (body := from_json(opening)).get("error"):
+                return fold.fail(body)
+    raise ModelError("stream_cut", message, retryable=True, billable=True)

@@ -1,0 +1,190 @@
+"""What calls cost, in whole nano-dollars. Rates become integers once, so a cost is a few products."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from runyard_shared.errors import ConfigurationError
+from runyard_workers.models.call import CallUsage
+from runyard_workers.models.params import section, split_params
+from runyard_workers.models.price_data import Listing, find_listing
+
+# Rates count in 10^-18 nano-dollars, which holds every listed price exactly.
+_SCALE = 10**18
+_MOCK_WINDOW = 200_000
+# A hold placed now must cover a call that ends after the next change of price.
+_LOOK_AHEAD_SECONDS = 3600
+_RATE_NAMES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
+
+
+class _Tier(NamedTuple):
+    above: int
+    """It applies to the whole of a call that has more input tokens than this."""
+    input: int
+    cached: int
+    written: int
+    output: int
+    per_call: int = 0
+
+
+_Tiers = tuple[_Tier, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Terms:
+    """The parameters that change a price."""
+
+    context: tuple[tuple[str, str], ...] = ()
+    cache_ttl: str | None = None
+
+
+_USUAL_TERMS = _Terms()
+
+
+class Price:
+    def __init__(self, tiers_at: Callable[[float], _Tiers], context_window: int | None) -> None:
+        self.context_window = context_window
+        self._tiers_at = tiers_at
+        self._good_until = 0.0
+        self._tiers: _Tiers = ()
+        self._reachable: _Tiers = ()
+
+    def cost(self, usage: CallUsage) -> int:
+        """Nano-dollars, rounded up."""
+        self._refresh()
+        for tier in self._tiers:
+            if usage.input_tokens > tier.above:
+                break
+        plain = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        scaled = (
+            plain * tier.input
+            + usage.cached_tokens * tier.cached
+            + usage.cache_write_tokens * tier.written
+            + usage.output_tokens * tier.output
+            + tier.per_call
+        )
+        return -(-scaled // _SCALE)
+
+    def ceiling(self, input_tokens: int) -> tuple[int, float]:
+        """The most that up to so many input tokens can cost, and the most for each output token."""
+        self._refresh()
+        dearest_input = dearest_output = 0
+        for tier in self._reachable:
+            if input_tokens > tier.above:
+                rate = max(tier.input, tier.cached, tier.written)
+                dearest_input = max(dearest_input, input_tokens * rate + tier.per_call)
+                dearest_output = max(dearest_output, tier.output)
+        return -(-dearest_input // _SCALE), dearest_output / _SCALE
+
+    def _refresh(self) -> None:
+        """Prices change on set dates, and some with the time of day."""
+        now = time.time()
+        if now >= self._good_until:
+            self._tiers = self._tiers_at(now)
+            self._reachable = tuple({*self._tiers, *self._tiers_at(now + _LOOK_AHEAD_SECONDS)})
+            self._good_until = (now // 60 + 1) * 60
+
+
+class PriceBook:
+    def __init__(self) -> None:
+        self._overrides: dict[str, _Tier] = {}
+        self._cached = lru_cache(maxsize=1024)(self._find)
+
+    def set_price(
+        self,
+        model: str,
+        *,
+        input: float | Decimal,
+        output: float | Decimal,
+        cached_input: float | Decimal | None = None,
+        cache_write: float | Decimal | None = None,
+    ) -> None:
+        """USD per million tokens, at every provider. Cache rates that are left out are the input rate."""
+        if not isinstance(model, str) or not model.strip():
+            raise ConfigurationError("set_price needs the model's id, such as 'claude-sonnet-5-5'.")
+        rates = {
+            "input": input,
+            "cached_input": input if cached_input is None else cached_input,
+            "cache_write": input if cache_write is None else cache_write,
+            "output": output,
+        }
+        for name, rate in rates.items():
+            is_number = isinstance(rate, int | float | Decimal) and not isinstance(rate, bool)
+            if not is_number or not math.isfinite(rate) or rate < 0:
+                raise ConfigurationError(
+                    f"set_price({model!r}): {name} is {rate!r}. Give USD per million tokens, 0 or more."
+                )
+        self._overrides[model.lower()] = _Tier(-1, *map(_scaled, rates.values()))
+        self._cached.cache_clear()
+
+    def lookup(
+        self, kind: str, model: str, *, base_url: str | None = None, params: Mapping[str, Any] | None = None
+    ) -> Price | None:
+        """None if the model has no known price."""
+        return self._cached(kind, model, base_url, _terms(params) if params else _USUAL_TERMS)
+
+    def _find(self, kind: str, model: str, base_url: str | None, terms: _Terms) -> Price | None:
+        override = self._overrides.get(model.lower())
+        if kind == "mock":
+            nominal = override or _Tier(-1, *map(_scaled, (1, 1, 1, 5)))
+            return Price(lambda when: (nominal,), _MOCK_WINDOW)
+        listing = find_listing(kind, model, base_url)
+        window = listing.model.context_window if listing else None
+        if override:
+            return Price(lambda when: (override,), window)
+        if listing is None or not (known := _listed_tiers(listing, terms, time.time())):
+            return None
+        return Price(lambda when: _listed_tiers(listing, terms, when) or known, window)
+
+
+def _terms(params: Mapping[str, Any]) -> _Terms:
+    body = split_params(params).body
+    names = ("service_tier", "speed", "inference_geo")
+    context = tuple((name, body[name]) for name in names if isinstance(body.get(name), str))
+    tools = body.get("tools")
+    marked = (
+        [body, *(tool for tool in tools if isinstance(tool, dict))] if isinstance(tools, list) else [body]
+    )
+    if any(section(part, "cache_control").get("ttl") == "1h" for part in marked):
+        return _Terms(context, "1h")
+    return _Terms(context, "12h" if section(body, "prompt_cache_options").get("ttl") == "12h" else None)
+
+
+def _listed_tiers(listing: Listing, terms: _Terms, when: float) -> _Tiers:
+    """Highest threshold first. Empty if the listing does not price tokens."""
+    context = dict(terms.context) if listing.has_variants else None
+    prices = listing.model.get_prices(datetime.fromtimestamp(when, UTC), context)
+    rates = [getattr(prices, name) for name in _RATE_NAMES]
+    if rates[0] is None or rates[-1] is None:
+        return ()
+    starts = {tier.start for rate in rates for tier in getattr(rate, "tiers", ())}
+    tiers = []
+    for above in sorted({-1, *starts}, reverse=True):
+        plain, cached, written, written_1h, output = (_rate_above(rate, above) for rate in rates)
+        assert plain is not None and output is not None
+        if terms.cache_ttl == "1h" and written_1h is not None:
+            written = written_1h
+        elif terms.cache_ttl == "12h" and written is not None:
+            written = 2 * plain  # The data gives this rate only in its notes.
+        per_call = (_rate_above(prices.requests_kcount, above) or 0) * 1000
+        cached, written = (plain if rate is None else rate for rate in (cached, written))
+        tiers.append(_Tier(above, plain, cached, written, output, per_call))
+    return tuple(tiers)
+
+
+def _rate_above(rate: Any, tokens: int) -> int | None:
+    if rate is None:
+        return None
+    if isinstance(rate, Decimal):
+        return _scaled(rate)
+    return _scaled(next((tier.price for tier in reversed(rate.tiers) if tier.start <= tokens), rate.base))
+
+
+def _scaled(usd_per_million: float | Decimal) -> int:
+    return math.ceil(Fraction(str(usd_per_million)) * 1000 * _SCALE)
