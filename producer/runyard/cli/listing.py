@@ -1,0 +1,76 @@
+"""The commands that look without waiting: `runyard status` and `runyard runs`."""
+
+import shlex
+from datetime import datetime
+from typing import Annotated
+
+import typer
+from rich.table import Column, Table
+from rich.text import Text
+
+from runyard import Client
+from runyard.cli.options import AsJson, Labels, RunId, parse_labels
+from runyard.cli.terminal import notice, one_line, print_json, stdout
+from runyard.cli.wording import dollars, status_text
+from runyard_shared.wire.result import RunSummary, Status
+
+_UNLIMITED_WIDTH = 10_000
+
+
+def status(run_id: RunId, as_json: AsJson = False) -> None:
+    """Show where a run stands, and what it has spent."""
+    with Client() as yard:
+        summary = yard.get(run_id).summary()
+    if as_json:
+        print_json(summary.to_wire())
+        return
+    facts = _facts(summary) | {"queue": Text(one_line(summary.queue))}
+    if summary.labels:
+        facts["labels"] = Text(one_line(", ".join(f"{key}={text}" for key, text in summary.labels.items())))
+    for name, value in facts.items():
+        stdout.print(Text.assemble((f"{name:<11}", "dim"), value))
+
+
+def runs(
+    status: Annotated[Status | None, typer.Option(help="Only runs in this state.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="ID", help="Only runs of this agent.")] = None,
+    labels: Labels = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Runs on a page.")] = 20,
+    cursor: Annotated[str | None, typer.Option(help="Go on where the last page ended.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    wanted_labels = parse_labels(labels)
+    with Client() as yard:
+        page = yard.runs(status=status, agent_id=agent, labels=wanted_labels, limit=limit, cursor=cursor)
+    if as_json:
+        print_json(page.to_wire())
+        return
+    if page.items:
+        _print_table([_facts(summary) for summary in page.items])
+    else:
+        notice("No runs found.")
+    if page.cursor:
+        notice(f"For the next page, add --cursor {shlex.quote(page.cursor)}")
+
+
+def _facts(summary: RunSummary) -> dict[str, Text]:
+    return {
+        "run": Text(one_line(summary.run_id)),
+        "status": status_text(summary.status, summary.kill_reason),
+        "agent": Text(one_line(summary.agent_id)),
+        "submitted": Text(f"{datetime.fromtimestamp(summary.submitted_at / 1000):%Y-%m-%d %H:%M:%S}"),
+        "tokens": Text(f"{summary.tokens_spent:,}"),
+        "cost": Text("-" if summary.cost_usd is None else dollars(summary.cost_usd)),
+    }
+
+
+def _print_table(rows: list[dict[str, Text]]) -> None:
+    columns = (Column(name, justify="right" if name in ("tokens", "cost") else "left") for name in rows[0])
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row.values())
+    # An id that is cut or folded to fit the terminal cannot be copied.
+    unlimited = stdout.options.update_width(_UNLIMITED_WIDTH)
+    table.width = stdout.measure(table, options=unlimited).maximum
+    stdout.print(table)

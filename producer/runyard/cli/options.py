@@ -1,0 +1,37 @@
+"""Arguments and options that several commands take."""
+
+import math
+from typing import Annotated
+
+import typer
+
+from runyard_shared.errors import InvalidArgument
+
+
+def _check_seconds(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 <= seconds < math.inf:
+        raise typer.BadParameter("give a number of seconds, zero or more.")
+    return seconds
+
+
+RunId = Annotated[str, typer.Argument(metavar="RUN_ID", help="The id that submit printed.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", callback=_check_seconds, help="Stop waiting by then. The run goes on."),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="Only runs with this label. Repeatable."),
+]
+
+
+def parse_labels(pairs: list[str] | None) -> dict[str, str] | None:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InvalidArgument(f"--label {pair!r} must be KEY=VALUE, such as team=sales.")
+        if labels.setdefault(key, value) != value:
+            raise InvalidArgument(f"--label {key} is given two values, and a run has only one. Keep one.")
+    return labels or None

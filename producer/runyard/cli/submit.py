@@ -1,0 +1,39 @@
+"""`runyard submit`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from runyard import Client
+from runyard.cli.follow import await_result
+from runyard.cli.options import AsJson, Timeout
+from runyard.cli.terminal import notice, print_json, say
+from runyard.spec_files import read_spec
+from runyard_shared.errors import InvalidArgument
+
+
+def submit(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A JSON or YAML spec, or - for standard input.")
+    ],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its result.")] = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Enqueue a run and print its id."""
+    if timeout is not None and not wait:
+        raise InvalidArgument("--timeout needs --wait. To limit the run itself, set timeoutMs in the spec.")
+    if file == "-" and sys.stdin and sys.stdin.isatty():
+        notice("Type the spec, then press Ctrl-D.")
+    spec = read_spec(file)
+    with Client() as yard:
+        run = yard.submit(spec)
+        if wait:
+            # Said first, so that the run can be found again if the wait is cut short.
+            notice(f"run {run.id}")
+            await_result(run, timeout, as_json)
+        elif as_json:
+            print_json({"runId": run.id, "status": run.status()})
+        else:
+            say(run.id)

@@ -1,0 +1,39 @@
+"""How states, tokens and money are put into words."""
+
+from rich.text import Text
+
+from runyard.cli.terminal import harmless
+from runyard_shared.wire.result import RunResult
+
+_STATUS_STYLES = {"running": "cyan", "waiting": "yellow", "completed": "green", "killed": "red"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(usd: float) -> str:
+    """With enough places that a cheap run does not look free."""
+    places = 2 if usd >= 1 or usd == 0 else 4 if usd >= 0.001 else 6
+    return f"${usd:,.{places}f}"
+
+
+def status_text(status: str, kill_reason: str | None) -> Text:
+    words = f"{status} ({kill_reason})" if status == "killed" and kill_reason else status
+    return Text(words, _STATUS_STYLES.get(status, ""))
+
+
+def result_summary(result: RunResult) -> Text:
+    tokens = count(result.tokens_spent, "token")
+    facts = [
+        count(result.attempts, "attempt"),
+        f"{tokens} (estimated)" if result.usage.estimated else tokens,
+        "cost unknown" if result.cost_usd is None else dollars(result.cost_usd),
+        f"{result.duration_ms / 1000:,.1f} s",
+    ]
+    if result.payout:
+        facts.append(f"payout {result.payout:,}")
+    summary = Text.assemble(status_text(result.status, result.kill_reason), f": {', '.join(facts)}")
+    if result.error:
+        summary.append(f"\n{harmless(result.error)}", "red")
+    return summary

@@ -1,0 +1,80 @@
+"""`runyard dev`."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+import time
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from runyard.cli.terminal import harmless, notice, say
+from runyard_workers.commands.child_process import ChildProcess
+from runyard_workers.commands.private_redis import PrivateRedis
+from runyard_workers.commands.stop_signals import StopSignals
+from runyard_workers.commands.worker_process import spawn_worker
+
+# Where a `Client()` with no settings looks.
+_DEFAULT_PORT = 6379
+_KEYS = {"ANTHROPIC_API_KEY": "anthropic", "OPENAI_API_KEY": "openai"}
+_FIRST_SPEC = {"prompt": "Say hello", "provider": "mock"}
+
+
+def dev(
+    app: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="The Runtime with your tools and agents.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help=f"Redis's port. By default {_DEFAULT_PORT} if free, else any."),
+    ] = None,
+) -> None:
+    """Run a throw-away Redis and a worker until Ctrl-C."""
+    with StopSignals() as signals, ExitStack() as running:
+        redis = running.enter_context(PrivateRedis(port, preferred_port=_DEFAULT_PORT))
+        say(f"Redis: {redis.url} ({redis.description}). Its data is gone when this stops.")
+        say(_describe_providers(app))
+        worker = spawn_worker(app, os.environ | {"RUNYARD_REDIS_URL": redis.url}, on_line=_relay)
+        running.callback(worker.kill)
+        with signals.interruptible():
+            worker.wait_ready()
+        running.callback(_stop_worker, worker, signals)
+        with signals.interruptible():
+            _invite(redis)
+            while True:
+                redis.process.check_running()
+                worker.check_running()
+                time.sleep(0.2)
+
+
+def _describe_providers(app: str | None) -> str:
+    keyed = [
+        f"{name} ({variable})" for variable, name in _KEYS.items() if os.environ.get(variable, "").strip()
+    ]
+    if keyed:
+        return f"Providers: mock, and the real {' and '.join(keyed)}. Real calls cost money."
+    own = f", besides the profiles of {app}" if app else ""
+    return f"Providers: only `provider: mock` works{own}. For a real one, set {' or '.join(_KEYS)}."
+
+
+def _invite(redis: PrivateRedis) -> None:
+    program = "runyard" if shutil.which("runyard") else f"{shlex.quote(sys.executable)} -m runyard"
+    say("Ready. Ctrl-C stops it. In another terminal, try:", "green")
+    if redis.port != _DEFAULT_PORT or os.environ.get("RUNYARD_REDIS_URL"):
+        say(f"  export RUNYARD_REDIS_URL={redis.url}")
+    say(f"  echo {shlex.quote(json.dumps(_FIRST_SPEC))} | {program} submit - --wait")
+
+
+def _relay(line: str) -> None:
+    print(harmless(line), end="", file=sys.stderr, flush=True)
+
+
+def _stop_worker(worker: ChildProcess, signals: StopSignals) -> None:
+    if signals.received:
+        # After a hang-up there is no terminal to write to.
+        with suppress(OSError):
+            notice("Stopping. Press Ctrl-C again to stop at once.")
+        worker.stop(give_up=lambda: len(signals.received) > 1)
