@@ -1,0 +1,62 @@
+"""Submit agent runs, follow them and stop them. Importing this loads neither Celery nor a provider SDK."""
+
+from runyard.async_client import AsyncClient, AsyncRunHandle
+from runyard.client import Client, RunHandle
+from runyard_shared.errors import (
+    ConfigurationError,
+    InvalidArgument,
+    InvalidRun,
+    LogBehind,
+    RedisFull,
+    RedisUnavailable,
+    RunConflict,
+    RunEnded,
+    RunNotFound,
+    RunyardError,
+    SessionBusy,
+    WaitTimeout,
+    WrongState,
+)
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.messages import Message, ToolCall
+from runyard_shared.wire.prepare import assert_serializable, prepare
+from runyard_shared.wire.result import Artifact, Check, RunPage, RunResult, RunSummary
+from runyard_shared.wire.spec import AgentConfig, Criterion, DeliveryPolicy, Outcome, PreparedRun, RunSpec
+from runyard_shared.wire.usage import Usage
+
+__all__ = [
+    "AgentConfig",
+    "Artifact",
+    "AsyncClient",
+    "AsyncRunHandle",
+    "Check",
+    "Client",
+    "ConfigurationError",
+    "Criterion",
+    "DeliveryPolicy",
+    "InvalidArgument",
+    "InvalidRun",
+    "LogBehind",
+    "Message",
+    "Outcome",
+    "PreparedRun",
+    "RedisFull",
+    "RedisUnavailable",
+    "RunConflict",
+    "RunEnded",
+    "RunEvent",
+    "RunHandle",
+    "RunNotFound",
+    "RunPage",
+    "RunResult",
+    "RunSpec",
+    "RunSummary",
+    "RunyardError",
+    "SessionBusy",
+    "ToolCall",
+    "Usage",
+    "WaitTimeout",
+    "WrongState",
+    "assert_serializable",
+    "prepare",
+]

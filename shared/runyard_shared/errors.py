@@ -36,6 +36,12 @@ class RunEnded(RunyardError):
     code = "run_ended"
 
 
+class SessionBusy(RunyardError):
+    """The session's lane is taken."""
+
+    code = "session_busy"
+
+
 class WrongState(RunyardError):
     """The operation does not apply to the run or session as it is now."""
 

@@ -1,0 +1,118 @@
+"""The client for asyncio. It has the methods of `Client`, which documents them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from types import TracebackType
+from typing import Self, TypeVar
+
+from runyard import plans
+from runyard.waits import EventsWait, ResultsWait, Wait, wait_async
+from runyard_shared.settings import load_settings
+from runyard_shared.store import runs
+from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.hints import HintHub
+from runyard_shared.store.scripts import Op
+from runyard_shared.store.submission import Submission
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.messages import Message
+from runyard_shared.wire.prepare import Spec
+from runyard_shared.wire.result import RunPage, RunResult, RunSummary
+from runyard_shared.wire.spec import PreparedRun
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """Uses two Redis connections in each event loop, however many runs it follows."""
+
+    def __init__(self, redis_url: str | None = None) -> None:
+        settings = load_settings()
+        self._retention_ms = settings.chosen_retention_ms
+        self._address = RedisAddress.parse(redis_url or settings.redis_url)
+        self._links: dict[asyncio.AbstractEventLoop, tuple[AsyncExecutor, HintHub]] = {}
+
+    async def submit(self, spec: Spec) -> "AsyncRunHandle":
+        return (await self._handles(plans.submit([Submission.of(spec)], self._retention_ms)))[0]
+
+    async def submit_many(self, specs: Iterable[Spec]) -> "list[AsyncRunHandle]":
+        return await self._handles(plans.submit(plans.prepare_all(specs), self._retention_ms))
+
+    async def get(self, run_id: str) -> "AsyncRunHandle":
+        return AsyncRunHandle(self, await self._follow(plans.find(run_id)))
+
+    async def runs(
+        self,
+        status: str | Iterable[str] | None = None,
+        agent_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        limit: int = plans.DEFAULT_PAGE,
+        cursor: str | None = None,
+    ) -> RunPage:
+        return await self._follow(plans.list_runs(status, agent_id, labels, limit, cursor))
+
+    def as_completed(
+        self, handles: "Iterable[AsyncRunHandle]", timeout: float | None = None
+    ) -> AsyncGenerator[RunResult, None]:
+        return self._wait(ResultsWait((handle.id for handle in handles), timeout))
+
+    async def close(self) -> None:
+        for part in self._links.pop(asyncio.get_running_loop(), ()):
+            await part.close()
+
+    aclose = close
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await self.close()
+
+    def _link(self) -> tuple[AsyncExecutor, HintHub]:
+        loop = asyncio.get_running_loop()
+        if loop not in self._links:
+            self._links = {other: link for other, link in self._links.items() if not other.is_closed()}
+            self._links[loop] = AsyncExecutor(self._address), HintHub(self._address)
+        return self._links[loop]
+
+    async def _run(self, op: Op[T]) -> T:
+        return await self._link()[0].run(op)
+
+    async def _follow(self, plan: plans.Plan[T]) -> T:
+        return await plans.follow_async(plan, self._run)
+
+    def _wait(self, waiting: Wait[T]) -> AsyncGenerator[T, None]:
+        return wait_async(*self._link(), waiting)
+
+    async def _handles(self, plan: plans.Plan[list[str]]) -> "list[AsyncRunHandle]":
+        return [AsyncRunHandle(self, run_id) for run_id in await self._follow(plan)]
+
+
+class AsyncRunHandle:
+    def __init__(self, client: AsyncClient, run_id: str) -> None:
+        self.id = run_id
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"AsyncRunHandle({self.id!r})"
+
+    async def spec(self) -> PreparedRun:
+        return await self._client._run(runs.spec(self.id))
+
+    async def status(self) -> str:
+        return await self._client._run(runs.field(self.id, "status"))
+
+    async def summary(self) -> RunSummary:
+        return await self._client._run(runs.summary(self.id))
+
+    async def result(self, timeout: float | None = None) -> RunResult:
+        [result] = [result async for result in self._client.as_completed([self], timeout)]
+        return result
+
+    def events(self, after: int = 0, timeout: float | None = None) -> AsyncGenerator[RunEvent, None]:
+        return self._client._wait(EventsWait(self.id, after, timeout))
+
+    async def transcript(self) -> list[Message]:
+        return await self._client._follow(plans.transcript(self.id))

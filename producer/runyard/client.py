@@ -1,0 +1,109 @@
+"""The client for ordinary, blocking code."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import TracebackType
+from typing import Self, TypeVar
+
+from runyard import plans
+from runyard.waits import EventsWait, ResultsWait, wait
+from runyard_shared.settings import load_settings
+from runyard_shared.store import runs
+from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.executor import Executor
+from runyard_shared.store.submission import Submission
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.messages import Message
+from runyard_shared.wire.prepare import Spec
+from runyard_shared.wire.result import RunPage, RunResult, RunSummary
+from runyard_shared.wire.spec import PreparedRun
+
+T = TypeVar("T")
+
+
+class Client:
+    """Submits and follows runs. One client may be shared by threads, and it connects on first use."""
+
+    def __init__(self, redis_url: str | None = None) -> None:
+        settings = load_settings()
+        self._retention_ms = settings.chosen_retention_ms
+        self._executor = Executor(RedisAddress.parse(redis_url or settings.redis_url))
+
+    def submit(self, spec: Spec) -> "RunHandle":
+        """Store and enqueue a run. The same `runId` with the same spec gives the existing run."""
+        return self._handles(plans.submit([Submission.of(spec)], self._retention_ms))[0]
+
+    def submit_many(self, specs: Iterable[Spec]) -> "list[RunHandle]":
+        """Check every spec, then submit them in order."""
+        return self._handles(plans.submit(plans.prepare_all(specs), self._retention_ms))
+
+    def get(self, run_id: str) -> "RunHandle":
+        return RunHandle(self, self._follow(plans.find(run_id)))
+
+    def runs(
+        self,
+        status: str | Iterable[str] | None = None,
+        agent_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        limit: int = plans.DEFAULT_PAGE,
+        cursor: str | None = None,
+    ) -> RunPage:
+        """A page of the runs that match every filter, newest first."""
+        return self._follow(plans.list_runs(status, agent_id, labels, limit, cursor))
+
+    def as_completed(
+        self, handles: "Iterable[RunHandle]", timeout: float | None = None
+    ) -> Iterator[RunResult]:
+        """Yield each run's result as it ends. `timeout` is for all of them together."""
+        return wait(self._executor, ResultsWait((handle.id for handle in handles), timeout))
+
+    def close(self) -> None:
+        self._executor.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def _follow(self, plan: plans.Plan[T]) -> T:
+        return plans.follow(plan, self._executor.run)
+
+    def _handles(self, plan: plans.Plan[list[str]]) -> "list[RunHandle]":
+        return [RunHandle(self, run_id) for run_id in self._follow(plan)]
+
+
+class RunHandle:
+    """One run. It holds no state, so any process can get another with `Client.get`."""
+
+    def __init__(self, client: Client, run_id: str) -> None:
+        self.id = run_id
+        self._client = client
+        self._executor = client._executor
+
+    def __repr__(self) -> str:
+        return f"RunHandle({self.id!r})"
+
+    def spec(self) -> PreparedRun:
+        return self._executor.run(runs.spec(self.id))
+
+    def status(self) -> str:
+        return self._executor.run(runs.field(self.id, "status"))
+
+    def summary(self) -> RunSummary:
+        """The status, and what has been spent so far."""
+        return self._executor.run(runs.summary(self.id))
+
+    def result(self, timeout: float | None = None) -> RunResult:
+        """Wait for the end. A killed run's result is returned too. Raises `TimeoutError`."""
+        [result] = self._client.as_completed([self], timeout)
+        return result
+
+    def events(self, after: int = 0, timeout: float | None = None) -> Iterator[RunEvent]:
+        """Every event after the seq `after`, live, up to the final one. `timeout` is for all of them."""
+        return wait(self._executor, EventsWait(self.id, after, timeout))
+
+    def transcript(self) -> list[Message]:
+        """Everything said in this run's session so far."""
+        return self._client._follow(plans.transcript(self.id))

@@ -1,0 +1,131 @@
+"""What a client call does, written once for both clients.
+
+A plan yields store operations, gets their replies back, and returns the call's result.
+"""
+
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
+from typing import Any, TypeVar
+
+from runyard_shared.errors import InvalidArgument, InvalidRun, RunyardError, unknown_name
+from runyard_shared.store import runs, sessions
+from runyard_shared.store.scripts import Op
+from runyard_shared.store.submission import Submission, submit_all
+from runyard_shared.wire import journal
+from runyard_shared.wire.fields import check_name
+from runyard_shared.wire.messages import Message
+from runyard_shared.wire.plain import scrub
+from runyard_shared.wire.prepare import Spec
+from runyard_shared.wire.result import RunPage, RunSummary
+
+T = TypeVar("T")
+Plan = Generator[Op[Any], Any, T]
+
+DEFAULT_PAGE = 50
+
+
+def follow(plan: Plan[T], run: Callable[[Op[Any]], Any]) -> T:
+    try:
+        op = next(plan)
+        while True:
+            try:
+                reply = run(op)
+            except RunyardError as error:
+                op = plan.throw(error)
+            else:
+                op = plan.send(reply)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+async def follow_async(plan: Plan[T], run: Callable[[Op[Any]], Awaitable[Any]]) -> T:
+    try:
+        op = next(plan)
+        while True:
+            try:
+                reply = await run(op)
+            except RunyardError as error:
+                op = plan.throw(error)
+            else:
+                op = plan.send(reply)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+def is_name(value: object) -> bool:
+    try:
+        return isinstance(value, str) and check_name(value) == scrub(value)
+    except ValueError:
+        return False
+
+
+def prepare_all(specs: Iterable[Spec]) -> list[Submission]:
+    if isinstance(specs, Mapping | str) or hasattr(specs, "model_fields_set"):
+        raise InvalidRun("Expected a list of specs. Put the one spec in a list.")
+    submissions = []
+    for index, spec in enumerate(specs):
+        try:
+            submissions.append(Submission.of(spec))
+        except InvalidRun as error:
+            raise InvalidRun(f"specs[{index}]: {error}") from None
+    return submissions
+
+
+def submit(submissions: list[Submission], retention_ms: int | None) -> Plan[list[str]]:
+    for op in submit_all(submissions, retention_ms):  # noqa: UP028 (a list cannot be sent replies)
+        yield op
+    return [submission.run.run_id for submission in submissions]
+
+
+def find(run_id: str) -> Plan[str]:
+    if not is_name(run_id):
+        raise runs.not_found(run_id)
+    yield runs.field(run_id, "status")
+    return run_id
+
+
+def list_runs(
+    status: str | Iterable[str] | None,
+    agent_id: str | None,
+    labels: Mapping[str, str] | None,
+    limit: int,
+    cursor: str | None,
+) -> Plan[RunPage]:
+    known = (*runs.LIVE, *runs.ENDED)
+    statuses = (
+        known if status is None else [status] if isinstance(status, str) else list(dict.fromkeys(status))
+    )
+    for name in statuses:
+        if name not in known:
+            raise InvalidArgument(unknown_name("status", str(name), known))
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise InvalidArgument("limit must be a whole number, 1 or more.")
+    if cursor and not (
+        isinstance(cursor, str) and cursor.isascii() and cursor.isdigit() and len(cursor) < 20
+    ):
+        raise InvalidArgument("cursor must be the cursor of an earlier page.")
+    check_labels(labels or {})
+    items: list[RunSummary] = []
+    while True:
+        found, cursor = yield runs.list_step(statuses, agent_id, labels, cursor or "", limit - len(items))
+        items += found
+        if not cursor or len(items) == limit:
+            return RunPage(items=items, cursor=cursor or None)
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    if not isinstance(labels, Mapping) or not all(isinstance(x, str) for x in (*labels, *labels.values())):
+        raise InvalidArgument("labels must map text to text, such as {'tenant': 'acme'}.")
+
+
+def transcript(run_id: str) -> Plan[list[Message]]:
+    status = yield runs.field(run_id, "status")
+    session_id = yield runs.field(run_id, "session")
+    tag = yield runs.field(run_id, "created")
+    entries: list[journal.Entry] = []
+    while page := (yield sessions.transcript_page(session_id, len(entries))):
+        entries += map(journal.Entry.model_validate_json, page)
+    return journal.transcript(
+        entries, is_over=status in runs.ENDED and bool(entries) and entries[-1].run == tag
+    )

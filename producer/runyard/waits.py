@@ -1,0 +1,144 @@
+"""Following runs without polling, written once for both clients.
+
+A wait knows which channels hint at news, and what to read after a hint.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Generator, Iterable
+from typing import Generic, TypeVar
+
+from runyard.plans import Plan, follow, follow_async
+from runyard_shared.errors import InvalidArgument, LogBehind, RedisUnavailable, WaitTimeout
+from runyard_shared.store import runs
+from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.executor import Executor
+from runyard_shared.store.hints import HintHub, Subscription
+from runyard_shared.store.keys import ended_channel, events_channel
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.result import RunResult
+
+T = TypeVar("T")
+
+# After this much silence a wait reads anyway: the run may have been deleted, or have no worker.
+QUIET_SECONDS = 5.0
+# A wait with no timeout of its own gives up on a Redis that stays away this long.
+OUTAGE_SECONDS = 120.0
+_RUNS_PER_READ = 100
+
+
+class Wait(Generic[T]):
+    def __init__(self, run_ids: dict[str, str], timeout: float | None) -> None:
+        if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
+            raise InvalidArgument("timeout must be a number of seconds, or None.")
+        self.pending = run_ids
+        """Run ids by the channel that hints at them."""
+        self.has_more = False
+        """True if another read would give more without a hint."""
+        self._timeout = timeout
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._last_contact: float | None = None
+        self._outage: RedisUnavailable | None = None
+
+    def _read(self, run_ids: list[str], found: list[T]) -> Plan[None]:
+        raise NotImplementedError
+
+    def read(self, hinted: Iterable[str]) -> Plan[list[T]]:
+        """With no hints, reads everything that is pending."""
+        found: list[T] = []
+        hints = list(hinted)
+        channels = hints if hints and not self._outage else list(self.pending)
+        run_ids = [self.pending[channel] for channel in channels if channel in self.pending]
+        self.has_more = False
+        try:
+            for first in range(0, len(run_ids), _RUNS_PER_READ):
+                batch = run_ids[first : first + _RUNS_PER_READ]
+                if not hints:
+                    yield runs.end_overdue(batch)
+                yield from self._read(batch, found)
+        except RedisUnavailable as error:
+            if self._last_contact is None or time.monotonic() - self._last_contact > OUTAGE_SECONDS:
+                raise
+            self._outage = error
+        else:
+            self._last_contact, self._outage = time.monotonic(), None
+        return found
+
+    def seconds_to_listen(self) -> float:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            first, *others = self.pending.values()
+            who = f"Run {first!r}" + (f" and {len(others)} more have" if others else " has")
+            raise self._outage or WaitTimeout(f"{who} not ended after {self._timeout} s. It goes on.")
+        return min(left, 0.1 if self._outage else QUIET_SECONDS)
+
+
+class ResultsWait(Wait[RunResult]):
+    def __init__(self, run_ids: Iterable[str], timeout: float | None) -> None:
+        super().__init__({ended_channel(run_id): run_id for run_id in run_ids}, timeout)
+
+    def _read(self, run_ids: list[str], found: list[RunResult]) -> Plan[None]:
+        for result in (yield runs.results(run_ids)):
+            del self.pending[ended_channel(result.run_id)]
+            found.append(result)
+
+
+class EventsWait(Wait[RunEvent]):
+    def __init__(self, run_id: str, after: int, timeout: float | None) -> None:
+        if isinstance(after, bool) or not isinstance(after, int) or not 0 <= after < 2**53:
+            raise InvalidArgument("after must be 0, or the seq of the last event that you have seen.")
+        super().__init__({events_channel(run_id): run_id}, timeout)
+        self._after = after
+        self._incarnation: bytes | None = None
+
+    def _read(self, run_ids: list[str], found: list[RunEvent]) -> Plan[None]:
+        page: runs.LogPage = yield runs.log_page(run_ids[0], self._after)
+        if self._incarnation not in (None, page.incarnation):
+            raise runs.not_found(run_ids[0])
+        if page.length < self._after:
+            raise LogBehind(
+                f"Run {run_ids[0]!r} has {page.length} events, so there is none after {self._after}. "
+                "The cursor is another run's, or Redis lost writes. Read again from 0."
+            )
+        self._incarnation = page.incarnation
+        self._after += len(page.events)
+        self.has_more = self._after < page.length
+        if page.ended and not self.has_more:
+            self.pending.clear()
+        found += page.events
+
+
+def wait(executor: Executor, waiting: Wait[T]) -> Generator[T, None, None]:
+    subscription = Subscription(executor, waiting.pending)
+    hinted = set(waiting.pending)
+    try:
+        while waiting.pending:
+            yield from follow(waiting.read(hinted), executor.run)
+            if waiting.pending and not waiting.has_more:
+                hinted = subscription.wait(waiting.seconds_to_listen())
+    finally:
+        subscription.close()
+
+
+async def wait_async(executor: AsyncExecutor, hub: HintHub, waiting: Wait[T]) -> AsyncGenerator[T, None]:
+    hinted = dict.fromkeys(waiting.pending)
+    news = asyncio.Event()
+
+    def on_hint(channel: str, _: bytes | None) -> None:
+        hinted[channel] = None
+        news.set()
+
+    with hub.listening(waiting.pending, on_hint):
+        while waiting.pending:
+            channels = list(waiting.pending if waiting.has_more else hinted)
+            hinted.clear()
+            news.clear()
+            for item in await follow_async(waiting.read(channels), executor.run):
+                yield item
+            if waiting.pending and not waiting.has_more:
+                alarm = asyncio.get_running_loop().call_later(waiting.seconds_to_listen(), news.set)
+                try:
+                    await news.wait()
+                finally:
+                    alarm.cancel()

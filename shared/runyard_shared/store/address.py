@@ -1,0 +1,104 @@
+"""Where Redis is, from one URL."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import redis
+import redis.asyncio
+from redis.connection import parse_url
+from redis.exceptions import RedisError
+
+from runyard_shared.errors import InvalidArgument
+
+# A connection that is silent this long after a request is taken for dead.
+REPLY_TIMEOUT = 5.0
+CONNECT_TIMEOUT = 2.0
+
+_FORMS = (
+    "Use redis://[:password@]host:6379/0, rediss://..., unix:///path/redis.sock?db=0 or "
+    "sentinel://[:password@]host:26379,host:26379/master/0."
+)
+
+
+@dataclass(frozen=True)
+class RedisAddress:
+    display: str
+    """The URL without its secrets."""
+    options: dict[str, Any] = field(repr=False)
+    """Keyword arguments for a redis-py connection."""
+    tls: bool = False
+    sentinels: tuple[tuple[str, int], ...] = ()
+    master: str = ""
+    sentinel_options: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> "RedisAddress":
+        try:
+            address = _parse_sentinel(url) if url.startswith("sentinel") else _parse_single(url)
+            if not address.sentinels:
+                address.sync_pool().make_connection()
+        except (ValueError, TypeError, AttributeError, RedisError):
+            # The cause may quote the URL, password and all.
+            raise InvalidArgument(f"The Redis URL (RUNYARD_REDIS_URL) cannot be read. {_FORMS}") from None
+        return address
+
+    @property
+    def db(self) -> int:
+        return int(self.options.get("db", 0))
+
+    def sync_pool(self) -> redis.ConnectionPool:
+        pool: redis.ConnectionPool = self._pool(redis, REPLY_TIMEOUT)
+        return pool
+
+    def async_pool(self) -> redis.asyncio.ConnectionPool:
+        # With a socket timeout, redis.asyncio swallows task cancellation on Python 3.11.
+        pool: redis.asyncio.ConnectionPool = self._pool(redis.asyncio, None)
+        return pool
+
+    def _pool(self, library: Any, socket_timeout: float | None) -> Any:
+        timeouts = {"socket_timeout": socket_timeout, "socket_connect_timeout": CONNECT_TIMEOUT}
+        options = self.options | timeouts | {"protocol": 2, "decode_responses": False}
+        options["max_connections"] = 2**31
+        if self.sentinels:
+            sentinel = library.Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options | timeouts)
+            return library.SentinelConnectionPool(self.master, sentinel, ssl=self.tls, **options)
+        if "path" in options:
+            return library.ConnectionPool(connection_class=library.UnixDomainSocketConnection, **options)
+        connection = library.SSLConnection if self.tls else library.Connection
+        return library.ConnectionPool(connection_class=connection, **options)
+
+
+def _parse_single(url: str) -> RedisAddress:
+    parts = urlsplit(url)
+    options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+    options.pop("connection_class", None)
+    if parts.scheme != "unix" and parts.path.strip("/") and not parts.path.strip("/").isdigit():
+        raise ValueError("the database is not a number")
+    display = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return RedisAddress(display, options, tls=parts.scheme == "rediss")
+
+
+def _parse_sentinel(url: str) -> RedisAddress:
+    scheme, _, rest = url.partition("://")
+    rest, _, query = rest.partition("?")
+    credentials, _, rest = rest.rpartition("@")
+    hosts, master, *db = rest.rstrip("/").split("/")
+    if scheme not in ("sentinel", "sentinels") or not master:
+        raise ValueError("not a Sentinel URL")
+    settings = dict(parse_qsl(query))
+    options: dict[str, Any] = {name: value for name, value in settings.items() if name.startswith("ssl_")}
+    sentinel_options = {"ssl": True, **options} if scheme == "sentinels" else {}
+    username, _, password = credentials.partition(":")
+    options |= {"username": unquote(username) or None, "password": unquote(password) or None}
+    options["db"] = int(db[0]) if db else 0
+    sentinel_options |= {name: settings.get(f"sentinel_{name}") for name in ("username", "password")}
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    return RedisAddress(
+        f"{scheme}://{rest}",
+        options,
+        tls=scheme == "sentinels",
+        sentinels=tuple((place.hostname or "localhost", place.port or 26379) for place in places),
+        master=unquote(master),
+        sentinel_options=sentinel_options,
+    )

@@ -1,0 +1,17 @@
+"""The key and channel names that Python needs. The scripts build the others in the same way."""
+
+
+def key(kind: str, name: str | None = None) -> str:
+    return f"runyard:{kind}" if name is None else f"runyard:{kind}:{name}"
+
+
+def events_channel(run_id: str) -> str:
+    return key("events", run_id)
+
+
+def ended_channel(run_id: str) -> str:
+    return key("ended", run_id)
+
+
+def worker_channel(worker_id: str) -> str:
+    return key("worker", worker_id)

@@ -1,0 +1,43 @@
+"""A worker's lease, and the upkeep that every worker shares."""
+
+from collections.abc import Sequence
+
+from runyard_shared.store.keys import key
+from runyard_shared.store.scripts import Op, call, ignore, read
+
+LEASE_SECONDS = 3.0
+OUT_OF_TOUCH = -1
+
+
+def renew(worker_id: str, may_reap: bool, about: bytes) -> Op[int]:
+    """Gives the number of runs reaped, or OUT_OF_TOUCH."""
+    return call("renew_lease", (worker_id, int(may_reap), about), int)
+
+
+def end(worker_id: str) -> Op[None]:
+    return call("end_lease", (worker_id,), ignore)
+
+
+def owned(worker_id: str) -> Op[dict[str, str]]:
+    """Run ids by token. A token ends in '!' if its run was signalled since its last write."""
+
+    def decode(reply: list[bytes]) -> dict[str, str]:
+        return {
+            token.decode(): run_id.decode() for run_id, token in zip(reply[::2], reply[1::2], strict=True)
+        }
+
+    return read(("HGETALL", key("owned", worker_id)), decode)
+
+
+def let_go(run_id: str, token: str, worker_id: str) -> Op[None]:
+    return call("let_go", (run_id, token, worker_id), ignore)
+
+
+def upkeep() -> Op[float | None]:
+    """Gives the seconds until more is due."""
+    return call("upkeep", (), lambda ms: None if ms < 0 else ms / 1000)
+
+
+def sweep(queue: str, marks: Sequence[int]) -> Op[tuple[int, list[int]]]:
+    """Gives the number of runs sent again, and the marks for a later sweep."""
+    return call("sweep", (queue, *marks), lambda reply: (reply[0], reply[1:]))

@@ -1,0 +1,71 @@
+-- Become a queued run's owner. Safe to send again with the same token.
+--
+-- ARGV: db, run id, token, worker, the worker's retention in ms or '', echo
+-- Reply: {'claimed', record fields, spec, echoed events, untaken inbox, where the transcript is to
+--         be read from, its first entries, its length}, or {'skip'}, {'newer'} or {'full'}.
+-- Events: started, or resumed and, after a crash, text_reset.
+--@include handover
+
+local FIRST_ENTRIES = 256
+local SUSPECT_REST_MS = 1000
+local id, token, worker = ARGV[2], ARGV[3], ARGV[4]
+
+local function take(run)
+  -- A run's owner always has a lease, or the run would never be reaped.
+  redis.call('ZADD', key('leases'), 'NX', NOW + LEASE_MS, worker)
+  redis.call('HSET', key('owned', worker), id, token)
+  forget_message(run)
+  clear_timer('expire', id)
+  set_status(run, 'running')
+  put(run, 'owner', worker)
+  put(run, 'token', token)
+  if run.started then
+    emit(run, 'lifecycle', 'resumed', '{"after":"' .. (run.moved or 'waiting') .. '"}')
+    if run.moved == 'crash' then emit(run, 'assistant', 'text_reset', '{}') end
+  else
+    put(run, 'started', NOW)
+    put(run, 'base', record(key('session', run.session)).base)
+    emit(run, 'lifecycle', 'started', '{}')
+    tell_celery(run, 'received')
+  end
+  put(run, 'moved', nil)
+  put(run, 'woken', nil)
+  tell_celery(run, 'started')
+end
+
+local function describe(run)
+  local transcript, base = key('transcript', run.session), num(run.base)
+  local fields = {}
+  for _, field in ipairs({'created', 'elapsed', 'taken', 'compactions', 'spent_tokens', 'depth'}) do
+    fields[#fields + 1] = int(run[field])
+  end
+  fields[#fields + 1] = (run.groups or run.budgets) and '1' or '0'
+  return {
+    'claimed', fields, redis.call('GET', key('spec', id)) or '', run._echo or {},
+    run.inbox and redis.call('LRANGE', key('inbox', id), num(run.taken), -1) or {},
+    base, redis.call('LRANGE', transcript, base, base + FIRST_ENTRIES - 1), redis.call('LLEN', transcript),
+  }
+end
+
+local full = is_full()
+local run = find_run(id)
+if not run then return {'skip'} end
+if num(run.v) > FORMAT then return {'newer'} end
+if run.token == token then return describe(run) end
+if run.status ~= 'queued' then return {'skip'} end
+if ARGV[5] ~= '' then put(run, 'retention', run.retention or ARGV[5]) end
+if stop_reason(run) then finalize(run, {}) else expire_if_due(run) end
+if not is_ready(run) then return conclude({'skip'}) end
+if full then return conclude({'full'}) end
+
+-- One suspect to a process, so that the next crash has one culprit.
+if num(run.crashes) >= CRASHES_TO_SUSPECT then
+  if redis.call('HSETNX', key('suspects'), worker, id) == 0 then
+    defer(run, SUSPECT_REST_MS)
+    return conclude({'skip'})
+  end
+  put(run, 'suspect', 1)
+end
+run._echo = ARGV[6] == '1' and {} or nil
+take(run)
+return conclude(describe(run))

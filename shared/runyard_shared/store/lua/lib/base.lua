@@ -1,0 +1,44 @@
+-- The clock, key names and number formats. ARGV[1] is always the database number.
+
+local FORMAT = 1
+local LEASE_MS = 3000
+local DAY_MS = 86400000
+local DB = ARGV[1]
+
+local clock = redis.call('TIME')
+local NOW_US = tonumber(clock[1]) * 1000000 + tonumber(clock[2])
+local NOW = math.floor(NOW_US / 1000)
+
+-- The name goes last, so no name can collide with a key of another kind.
+local function key(kind, name)
+  return name and ('runyard:' .. kind .. ':' .. name) or ('runyard:' .. kind)
+end
+
+local function num(value)
+  return tonumber(value) or 0
+end
+
+-- tostring keeps only 14 digits.
+local function int(value)
+  return string.format('%.0f', num(value))
+end
+
+local function quote(text)
+  return cjson.encode(text)
+end
+
+local function list_of(json)
+  return json and cjson.decode(json) or {}
+end
+
+-- A full Redis refuses only a script's first write, and only one that can take memory. Scripts that
+-- record paid work or stop a run open with a write that takes none, so they go through.
+local function write_even_if_full()
+  redis.call('DEL', key('probe'))
+end
+
+local function is_full()
+  local reply = redis.pcall('SET', key('probe'), '', 'XX')
+  write_even_if_full()
+  return type(reply) == 'table' and reply.err ~= nil
+end

@@ -1,0 +1,36 @@
+-- A run's event log, and the Celery events that keep Flower in step with it.
+--@include records
+
+local TASK_NAME = 'runyard.run'
+
+-- `body` is the event's JSON from "stream" to the end of "data". It is never decoded here.
+local function append_event(run, body)
+  add(run, 'seq', 1)
+  run._head = run._head or ('{"runId":' .. quote(run._id) .. ',"sessionKey":' .. quote(run.lane))
+  local event = run._head .. ',"seq":' .. int(run.seq) .. ',"ts":' .. int(NOW) .. ',' .. body .. '}'
+  redis.call('RPUSH', key('log', run._id), event)
+  redis.call('PUBLISH', key('events', run._id), event)
+  if run._echo then run._echo[#run._echo + 1] = event end
+end
+
+local function emit(run, stream, kind, data)
+  append_event(run, '"stream":"' .. stream .. '","type":"' .. kind .. '","data":' .. data)
+end
+
+-- Flower lists every hostname that it hears of as a worker, so an event borrows a real one.
+local function node_name(run)
+  local worker = run.owner or redis.call('ZRANGE', key('leases'), -1, -1)[1]
+  return worker and string.match(worker, '^(.*)#') or 'runyard'
+end
+
+-- Sent from the script that makes the transition, so Flower sees each one once and in order.
+local function tell_celery(run, kind, fields)
+  run._about = run._about or (',"uuid":' .. quote(run._id) .. ',"name":"' .. TASK_NAME .. '","args":"()"'
+    .. ',"kwargs":' .. quote(run.about) .. ',"queue":' .. quote(run.queue) .. ',"routing_key":' .. quote(run.queue))
+  local event = '{"type":"task-' .. kind .. '","hostname":' .. quote(node_name(run))
+    .. ',"timestamp":' .. string.format('%.6f', NOW_US / 1000000) .. run._about .. (fields or '') .. '}'
+  redis.call('PUBLISH', '/' .. DB .. '.celeryev/task.' .. kind, '{"body":' .. quote(event)
+    .. ',"content-encoding":"utf-8","content-type":"application/json","headers":{},"properties":'
+    .. '{"delivery_tag":"' .. int(NOW_US) .. kind .. '","delivery_info":{"exchange":"celeryev","routing_key":"task.'
+    .. kind .. '"}}}')
+end

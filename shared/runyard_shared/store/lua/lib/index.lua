@@ -1,0 +1,45 @@
+-- Listings: sorted sets of run ids, scored by submit time. Live runs and ended runs are kept apart,
+-- so that a set of ended runs can expire with its last member.
+--@include records
+
+local function status_index(status)
+  return key('index', status)
+end
+
+local function facet_index(phase, facet)
+  return key('index', phase .. ':' .. facet)
+end
+
+local function set_status(run, status)
+  if run.status then redis.call('ZREM', status_index(run.status), run._id) end
+  put(run, 'status', status)
+  redis.call('ZADD', status_index(status), run.created, run._id)
+end
+
+local function ended_indexes(run)
+  local indexes = {status_index(run.status)}
+  for _, facet in ipairs(list_of(run.facets)) do indexes[#indexes + 1] = facet_index('ended', facet) end
+  return indexes
+end
+
+local function index_as_live(run)
+  for _, facet in ipairs(list_of(run.facets)) do
+    redis.call('ZADD', facet_index('live', facet), run.created, run._id)
+  end
+end
+
+local function index_as_ended(run)
+  for _, facet in ipairs(list_of(run.facets)) do redis.call('ZREM', facet_index('live', facet), run._id) end
+end
+
+-- Each new member clears up to two expired ones, so a busy index does not grow.
+local function retain_in_indexes(run, retention)
+  for _, index in ipairs(ended_indexes(run)) do
+    for _, id in ipairs(redis.call('ZRANGE', index, 0, 1)) do
+      if redis.call('EXISTS', key('log', id)) == 1 then break end
+      redis.call('ZREM', index, id)
+    end
+    redis.call('ZADD', index, run.created, run._id)
+    if redis.call('PTTL', index) < retention then redis.call('PEXPIRE', index, retention) end
+  end
+end

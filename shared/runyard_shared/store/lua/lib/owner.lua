@@ -1,0 +1,89 @@
+-- A fenced write by a run's owner.
+--
+-- ARGV: db, run id, token, step, inbox messages seen, echo ('1' to get the new events back),
+--       elapsed ms, the script's own argument, then items, each a tag letter and its text:
+--         e event   m finished message event   j journal entry   c journal entry that compacts
+--         a artifact   s settlement   f field=value   w cool-down as 'ms limit'
+-- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked, tokens
+--         spent, details...}. The verdict 'lost' stands alone: the caller owns the run no more.
+--
+-- Steps count the owner's writes. A step seen before changes nothing, so a write whose reply was
+-- lost can be sent again. A gap means that Redis lost writes, and the owner must let go.
+--@include handover
+
+local OWN_ARGUMENT, FIRST_ITEM = 8, 9
+local items = {}
+
+function items.e(run, body)
+  append_event(run, body)
+end
+
+function items.m(run, body)
+  append_event(run, body)
+  put(run, 'said', run.seq)
+end
+
+function items.j(run, entry)
+  local length = redis.call('RPUSH', key('transcript', run.session), entry)
+  put(run, 'first_entry', run.first_entry or length - 1)
+  return length
+end
+
+-- Later runs of the session start reading here.
+function items.c(run, entry)
+  put(record(key('session', run.session)), 'base', items.j(run, entry) - 1)
+end
+
+function items.a(run, artifact)
+  redis.call('RPUSH', key('artifacts', run._id), artifact)
+end
+
+function items.s(run, usage)
+  settle(run, cjson.decode(usage))
+end
+
+function items.f(run, assignment)
+  local field, value = string.match(assignment, '^([^=]+)=(.*)$')
+  put(run, field, value ~= '' and value or nil)
+end
+
+function items.w(_, text)
+  local ms, limit_id = string.match(text, '^(%d+) (.*)$')
+  cool_down(limit_id, num(ms))
+end
+
+local function refuse_write()
+  for i = FIRST_ITEM, #ARGV do
+    if string.sub(ARGV[i], 1, 1) == 's' then correct_estimate(cjson.decode(string.sub(ARGV[i], 2))) end
+  end
+  return conclude({'lost'})
+end
+
+-- `act(run, argument)` makes the transition; `replay` answers for a step that was already taken.
+local function as_owner(act, replay)
+  local run, step = find_run(ARGV[2]), num(ARGV[4])
+  if not run or run.token ~= ARGV[3] or step > num(run.step) + 1 then return refuse_write() end
+  run._echo = ARGV[6] == '1' and {} or nil
+  if run.signalled then
+    redis.call('HSET', key('owned', run.owner), run._id, run.token)
+    put(run, 'signalled', nil)
+  end
+  local outcome = {'again'}
+  if step > num(run.step) then
+    put(run, 'step', step)
+    put(run, 'elapsed', ARGV[7])
+    for i = FIRST_ITEM, #ARGV do items[string.sub(ARGV[i], 1, 1)](run, string.sub(ARGV[i], 2)) end
+    outcome = act(run, ARGV[OWN_ARGUMENT])
+  elseif replay then
+    outcome = replay(run, ARGV[OWN_ARGUMENT])
+  end
+  local mail = num(run.inbox) > num(ARGV[5]) and redis.call('LRANGE', key('inbox', run._id), ARGV[5], -1) or {}
+  local reason = not has_ended(run) and stop_reason(run) or ''
+  return conclude({
+    outcome[1], reason, mail, run._echo or {}, num(run.compactions), num(run.spent_tokens), unpack(outcome, 2),
+  })
+end
+
+local function has_mail(run)
+  return num(run.inbox) > num(run.taken)
+end

@@ -1,0 +1,89 @@
+"""Reading runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from runyard_shared.errors import RunNotFound
+from runyard_shared.store.keys import key
+from runyard_shared.store.scripts import Op, call, ignore, read
+from runyard_shared.store.submission import facets
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.prepare import decode_run
+from runyard_shared.wire.result import RunResult, RunSummary
+from runyard_shared.wire.spec import PreparedRun
+
+LOG_PAGE = 500
+ENDED = ("completed", "killed")
+LIVE = ("queued", "running", "waiting")
+
+
+@dataclass(frozen=True, slots=True)
+class LogPage:
+    ended: bool
+    incarnation: bytes
+    """Tells a run from a later one with the same id."""
+    length: int
+    events: list[RunEvent]
+
+
+def not_found(run_id: str) -> RunNotFound:
+    return RunNotFound(
+        f"There is no run {run_id!r}. It was never submitted to this Redis, was deleted, or has expired."
+    )
+
+
+def required(run_id: str, reply: Any) -> Any:
+    if not reply:
+        raise not_found(run_id)
+    return reply
+
+
+def field(run_id: str, name: str) -> Op[str]:
+    return read(("HGET", key("run", run_id), name), lambda reply: required(run_id, reply).decode())
+
+
+def spec(run_id: str) -> Op[PreparedRun]:
+    return read(("GET", key("spec", run_id)), lambda reply: decode_run(required(run_id, reply)))
+
+
+def summary(run_id: str) -> Op[RunSummary]:
+    return call("summarize", (run_id,), lambda reply: RunSummary.model_validate_json(required(run_id, reply)))
+
+
+def log_page(run_id: str, after: int) -> Op[LogPage]:
+    def decode(reply: list[Any]) -> LogPage:
+        status, created, length, events = required(run_id, reply)
+        return LogPage(status.decode() in ENDED, created, length, [decode_event(event) for event in events])
+
+    return call("read_log", (run_id, after, LOG_PAGE), decode)
+
+
+def decode_event(stored: bytes) -> RunEvent:
+    return RunEvent.model_validate(from_json(stored))
+
+
+def results(run_ids: Sequence[str]) -> Op[list[RunResult]]:
+    """The results of those that have ended."""
+
+    def decode(replies: list[bytes | int]) -> list[RunResult]:
+        for run_id, reply in zip(run_ids, replies, strict=True):
+            required(run_id, reply)
+        return [RunResult.model_validate(from_json(r)["data"]) for r in replies if isinstance(r, bytes)]
+
+    return call("read_results", run_ids, decode)
+
+
+def end_overdue(run_ids: Sequence[str]) -> Op[None]:
+    return call("end_overdue", run_ids, ignore)
+
+
+def list_step(
+    statuses: Sequence[str], agent_id: str | None, labels: Mapping[str, str] | None, cursor: str, wanted: int
+) -> Op[tuple[list[RunSummary], str]]:
+    def decode(reply: list[Any]) -> tuple[list[RunSummary], str]:
+        return [RunSummary.model_validate_json(row) for row in reply[0]], reply[1].decode()
+
+    return call("list_runs", (to_json(statuses), to_json(facets(agent_id, labels)), cursor, wanted), decode)

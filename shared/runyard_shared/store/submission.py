@@ -1,0 +1,149 @@
+"""Storing and enqueuing runs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_json
+
+from runyard_shared.errors import InvalidRun, RedisFull, RunConflict, RunyardError, SessionBusy, WrongState
+from runyard_shared.store.failures import FULL_MESSAGE
+from runyard_shared.store.scripts import Argument, Op, call
+from runyard_shared.wire.plain import MAX_BYTES, scrub
+from runyard_shared.wire.prepare import Spec, fingerprint, prepare_encoded
+from runyard_shared.wire.spec import PreparedRun
+
+# Celery's Redis transport has four lists a queue. The first, 0, is kept for runs that resume.
+_PRIORITIES = {"high": 3, "normal": 6, "low": 9}
+RUNS_PER_SCRIPT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    run: PreparedRun
+    encoded: bytes
+    fingerprint: str
+
+    @classmethod
+    def of(cls, spec: Spec, default_run_id: str | None = None) -> "Submission":
+        run, encoded = prepare_encoded(spec, default_run_id)
+        return cls(run, encoded, fingerprint(run))
+
+
+def submit(
+    submissions: Sequence[Submission],
+    retention_ms: int | None,
+    options: Mapping[str, Any] | None = None,
+    error: RunyardError | None = None,
+) -> Op[None]:
+    """One atomic step. `options` are those of submit.lua. With `error`, the runs are recorded as killed."""
+    args: list[Argument] = [to_json(options or {})]
+    for submission in submissions:
+        args += (_header(submission, retention_ms, error), submission.encoded)
+    return call("submit", args, _raise_refusal)
+
+
+def submit_all(submissions: Sequence[Submission], retention_ms: int | None) -> list[Op[None]]:
+    """Bounded steps. If there are several, every run is checked before the first is stored."""
+    batches = list(_batches(_distinct(submissions)))
+    checks = [submit(batch, retention_ms, {"check_only": True}) for batch in batches[1:]]
+    return checks + [submit(batch, retention_ms) for batch in batches]
+
+
+def facets(agent_id: str | None, labels: Mapping[str, str] | None) -> list[str]:
+    """The names of the indexes that list a run."""
+    named = [f"label:{to_json([name, value]).decode()}" for name, value in (labels or {}).items()]
+    return named if agent_id is None else [f"agent:{agent_id}", *named]
+
+
+def error_fields(code: str | None, message: str | None) -> bytes:
+    """The part of a RunResult's JSON that says what went wrong."""
+    return json_fields({"errorCode": code, "error": message and scrub(message)})
+
+
+def json_fields(fields: Mapping[str, Any]) -> bytes:
+    """`,"name":value` for each value that is present, to be spliced into an object by a script."""
+    present = {name: value for name, value in fields.items() if value is not None}
+    return b"," + to_json(present)[1:-1] if present else b""
+
+
+def _distinct(submissions: Sequence[Submission]) -> list[Submission]:
+    by_id: dict[str, Submission] = {}
+    lanes: set[str] = set()
+    for submission in submissions:
+        run = submission.run
+        first = by_id.setdefault(run.run_id, submission)
+        if first.fingerprint != submission.fingerprint:
+            raise RunConflict(f"Two different specs have the runId {run.run_id!r}. Give each its own.")
+        if first is submission and run.on_busy == "reject" and run.lane in lanes:
+            raise _busy(run.lane)
+        lanes.add(run.lane)
+    return list(by_id.values())
+
+
+def _batches(submissions: Sequence[Submission]) -> Iterator[list[Submission]]:
+    batch: list[Submission] = []
+    size = 0
+    for submission in submissions:
+        if batch and (len(batch) == RUNS_PER_SCRIPT or size + len(submission.encoded) > MAX_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(submission)
+        size += len(submission.encoded)
+    if batch:
+        yield batch
+
+
+def _header(submission: Submission, retention_ms: int | None, error: RunyardError | None) -> bytes:
+    run = submission.run
+    shown = {"agent": run.agent_id, "provider": run.provider, "model": run.model}
+    # All text: a script would round a number, and it never decodes what users wrote.
+    fields = {
+        "fingerprint": submission.fingerprint,
+        "agent": run.agent_id,
+        "outcome": run.outcome.name,
+        "payout": to_json(run.outcome.payout_amount).decode(),
+        "session": run.session_id,
+        "lane": run.lane,
+        "queue": run.queue,
+        "priority": str(_PRIORITIES[run.priority]),
+        "facets": to_json(facets(run.agent_id, run.labels)).decode(),
+        "labels": to_json(run.labels).decode() if run.labels else None,
+        "about": repr({name: value for name, value in shown.items() if value}),
+        "retention": retention_ms and str(retention_ms),
+        "no_steering": None if run.delivery_policy.bridge_reply_operation else "1",
+    }
+    header = {
+        "id": run.run_id,
+        "fields": {name: value for name, value in fields.items() if value is not None},
+        "budgets": run.budgets,
+        "on_busy": run.on_busy,
+        "delay": math.ceil(run.delay_ms) + 1 if run.delay_ms else 0,
+        "expires_in": math.ceil(run.expires_in_ms),
+    }
+    if error is not None:
+        header["error"] = error_fields(error.code, str(error)).decode()
+    return to_json(header)
+
+
+def _busy(lane: str) -> SessionBusy:
+    return SessionBusy(f"The session {lane!r} has a run that has not ended. Wait, or use onBusy='enqueue'.")
+
+
+def _raise_refusal(reply: list[bytes]) -> None:
+    if reply[0] == b"ok":
+        return
+    refusal, run_id, name = (part.decode() for part in reply)
+    refusals = {
+        "full": RedisFull(FULL_MESSAGE),
+        "conflict": RunConflict(f"The runId {run_id!r} is taken by a run with another spec. Use a new id."),
+        "race_conflict": RunConflict(f"The race id {run_id!r} is taken by another race. Use a new id."),
+        "unknown_budget": InvalidRun(f"budgets names {name!r}, which does not exist. Call set_budget first."),
+        "busy": _busy(name),
+        "lost": WrongState("The parent run is no longer on this worker."),
+        "ancestor_lane": InvalidRun(
+            f"sessionKey {name!r} is an ancestor's, so the sub-run could never start."
+        ),
+    }
+    raise refusals[refusal]
