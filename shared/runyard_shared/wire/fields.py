@@ -18,6 +18,7 @@ MAX_USD = 9_000_000
 MAX_MS = 10**13
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_BEYOND_RE = re.compile(r"(\\[^pP])|(\\[pP]\{[\w=]+\})|\(\?<(?![=!])")
 _QUEUE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
 
 
@@ -48,16 +49,29 @@ def check_json_schema(schema: dict[str, Any]) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _check_schema_text(text: str) -> None:
     # Imported here because most producers never send a schema, and the import is slow.
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
     from jsonschema.validators import validator_for
 
     schema = json.loads(text)
     if not isinstance(schema.get("$schema", ""), str):
         raise ValueError("must be a valid JSON Schema, but its $schema is not a string")
+    formats = FormatChecker(formats=())
+    formats.checks("regex", raises=(re.error, OverflowError, RecursionError))(_is_pattern)
+    dialect: Any = validator_for(schema, default=Draft202012Validator)
     try:
-        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        dialect.check_schema(schema, format_checker=formats)
     except SchemaError as error:
-        raise ValueError(f"must be a valid JSON Schema, but at {error.json_path}: {error.message}") from None
+        problem = f"{error.json_path[:200]}: {error.message[:300]}"
+        raise ValueError(f"must be a valid JSON Schema, but at {problem}") from None
+    except RecursionError:
+        raise ValueError("must be a JSON Schema with fewer levels") from None
+
+
+def _is_pattern(value: object) -> bool:
+    """Schemas may use `\\p{L}` and `(?<name>...)`. Workers match both, but `re` knows neither."""
+    if isinstance(value, str):
+        re.compile(_BEYOND_RE.sub(lambda found: found[1] or (r"\w" if found[2] else "(?P<"), value))
+    return True
 
 
 def _check_base64(value: str) -> str:

@@ -1,0 +1,1 @@
+"""What a model can call, and how its calls are run."""

@@ -1,0 +1,1 @@
+"""Checks that decide whether an attempt met its outcome."""
