@@ -1,7 +1,9 @@
 """Models that users write: unknown fields are refused, and errors name the field and the fix."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 from pydantic import AliasChoices, ConfigDict, ValidationError
@@ -9,9 +11,10 @@ from pydantic_core import ErrorDetails
 
 from runyard_shared.errors import InvalidRun, RunyardError
 from runyard_shared.wire.base import WireModel
-from runyard_shared.wire.plain import FieldByField, Path, format_path
+from runyard_shared.wire.plain import FieldByField, NotPlain, Path, format_path, to_plain
 
 _MOST_PROBLEMS = 10
+_LONGEST_WORD_SHOWN = 20
 _KEY_ADVICE = (
     "API keys never travel in a spec. Set the provider's key variable on the worker, or register a "
     "provider profile there with runtime.add_provider(name, api_key=...) and name it in `provider`."
@@ -28,8 +31,14 @@ class InputModel(WireModel, FieldByField):
         def __init__(self, /, **fields: Any) -> None:
             try:
                 super().__init__(**fields)
-            except ValidationError as error:
-                raise self.refusal(explain(type(self), error)) from None
+            except ValidationError:
+                # A UUID or a path may stand for text here too, as it may in a dict.
+                with suppress(NotPlain):
+                    fields = to_plain(fields)
+                try:
+                    super().__init__(**fields)
+                except ValidationError as error:
+                    raise self.refusal(explain(type(self), error)) from None
 
         # Keeps pydantic from calling this for nested values, which would lose their paths.
         __init__.__pydantic_base_init__ = True
@@ -41,6 +50,11 @@ class InputModel(WireModel, FieldByField):
         except ValidationError as error:
             raise cls.refusal(explain(cls, error)) from None
 
+    @classmethod
+    def knows(cls, name: object) -> bool:
+        """Whether `name` is an accepted spelling of a field."""
+        return name in _spelling_table(cls)
+
     def given_fields(self) -> dict[str, Any]:
         fields = type(self).model_fields
         return {
@@ -51,9 +65,9 @@ class InputModel(WireModel, FieldByField):
 
 
 def explain(model: type[InputModel], error: ValidationError) -> str:
-    problems = [_describe(model, detail) for detail in error.errors()]
-    more = len(problems) - _MOST_PROBLEMS
-    return " ".join(problems[:_MOST_PROBLEMS]) + (f" ({more} more problems.)" if more > 0 else "")
+    problems = [_describe(model, detail) for detail in error.errors()[:_MOST_PROBLEMS]]
+    more = error.error_count() - _MOST_PROBLEMS
+    return " ".join(problems) + (f" ({more} more problems.)" if more > 0 else "")
 
 
 def _describe(model: type[InputModel], detail: ErrorDetails) -> str:
@@ -67,20 +81,32 @@ def _describe(model: type[InputModel], detail: ErrorDetails) -> str:
         return f"{where} must be an object, not {type(detail['input']).__name__}."
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if detail["type"] == "literal_error":
-        message += f", not {repr(detail['input'])[:60]}"
+        message += f", not {_shown(detail['input'])}"
     return f"{where} {message}." if message.startswith("must") else f"{where}: {message}."
+
+
+def _shown(value: object) -> str:
+    """A short word is most likely a typing mistake. Anything else could be, or hold, a key."""
+    if isinstance(value, str):
+        return repr(value) if len(value) <= _LONGEST_WORD_SHOWN else "the text given"
+    return type(value).__name__
 
 
 def _describe_unknown(model: type[InputModel], name: str, where: str) -> str:
     if name.lower().replace("_", "").replace("-", "") == "apikey":
         return f"{where} is refused: {_KEY_ADVICE}"
-    spellings = dict(_spellings(model))
+    spellings = _spelling_table(model)
     if name in spellings:
         return f"{where} is given twice, under two of its names. Keep one."
     nearest = get_close_matches(name, spellings, n=1)
     if nearest:
         return f"{where} is not a known field. Did you mean {spellings[nearest[0]]!r}?"
     return f"{where} is not a known field. Known: {', '.join(dict.fromkeys(spellings.values()))}."
+
+
+@cache
+def _spelling_table(model: type[InputModel]) -> dict[str, str]:
+    return dict(_spellings(model))
 
 
 def _spellings(model: type[InputModel]) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
@@ -9,14 +10,22 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 64
 MAX_BYTES = 8 * 1024 * 1024
 # Python and most JSON parsers refuse integers of more than 4,300 digits.
 _LARGEST_INTEGER = 10**4000
 _TEXT_FORMS = (datetime.date, datetime.time, datetime.timedelta, UUID, Decimal, PurePath)
+# Shared references let a small object expand without bound, so the walk gives up well past the limit.
+# The exact size is checked on the encoded run.
+_MOST_WEIGHT = 2 * MAX_BYTES
+_ITEM_WEIGHT = 4
+_LONGEST_KEY_SHOWN = 100
+_NOT_WRITTEN: Any = object()
+_NOT_FINITE = "is {}, which JSON cannot hold. Use a finite number or null."
+_LONE_SURROGATE = "holds a lone surrogate, which is not valid Unicode. Remove it."
 
 Path = tuple[str | int, ...]
 
@@ -42,6 +51,8 @@ def format_path(path: Path) -> str:
     """`runParams.items[2].callback`; an unusual key is quoted."""
     parts = []
     for step in path:
+        if isinstance(step, str) and len(step) > _LONGEST_KEY_SHOWN:
+            step = f"{step[:_LONGEST_KEY_SHOWN]}..."
         plain_name = isinstance(step, str) and step.replace("-", "_").isidentifier()
         parts.append(f".{step}" if plain_name else f"[{step!r}]")
     return "".join(parts).removeprefix(".")
@@ -60,22 +71,33 @@ def scrub(text: str) -> str:
 class _Walk:
     def __init__(self) -> None:
         self._open: list[int] = []
-        self._values = 0
+        self._weight = 0
 
     def visit(self, value: object) -> Any:
         if isinstance(value, Enum):
             return self.visit(value.value)
         if isinstance(value, str):
+            self._weigh(len(value))
             return _text(value)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, int | float | Decimal):
-            return _number(value)
+            number = _number(value)
+            if isinstance(number, int):
+                self._weigh(number.bit_length() // 4)
+            return number
         if isinstance(value, Mapping | list | tuple | FieldByField):
             return self._container(value)
-        if isinstance(value, (BaseModel, *_TEXT_FORMS)):
-            return self.visit(_json_form(value))
+        if isinstance(value, BaseModel):
+            return self.visit(_model_form(value))
+        if isinstance(value, _TEXT_FORMS):
+            return self.visit(_text_form(value))
         raise NotPlain(_why_not(value))
+
+    def _weigh(self, weight: int) -> None:
+        self._weight += weight
+        if self._weight > _MOST_WEIGHT:
+            raise NotPlain("takes the whole past 8 MiB. Store large data elsewhere and send a reference.")
 
     def _container(self, value: Mapping[Any, Any] | list[Any] | tuple[Any, ...] | FieldByField) -> Any:
         if id(value) in self._open:
@@ -84,12 +106,10 @@ class _Walk:
             raise NotPlain(f"is nested deeper than {MAX_DEPTH} levels. Flatten it.")
         self._open.append(id(value))
         source = value.given_fields() if isinstance(value, FieldByField) else value
-        # Shared references can make a small object expand without bound; a value takes two bytes or more.
-        self._values += len(source)
-        if self._values > MAX_BYTES // 2:
-            raise NotPlain("takes the whole past 8 MiB. Store large data elsewhere and send a reference.")
+        self._weigh(len(source) * _ITEM_WEIGHT)
         if isinstance(source, Mapping):
             copy: Any = {_key(key): self._child(key, item) for key, item in source.items()}
+            self._weigh(sum(map(len, copy)))
         else:
             copy = [self._child(index, item) for index, item in enumerate(source)]
         self._open.pop()
@@ -108,13 +128,15 @@ def _text(value: str) -> str:
         try:
             value.encode()
         except UnicodeEncodeError:
-            raise NotPlain("holds a lone surrogate, which is not valid Unicode. Remove it.") from None
+            raise NotPlain(_LONE_SURROGATE) from None
     return value if type(value) is str else str.__str__(value)
 
 
 def _key(key: object) -> str:
     if not isinstance(key, str):
-        raise NotPlain(f"has the key {key!r}, which is not a string. Convert it with str().")
+        raise NotPlain(
+            f"has a key of type {type(key).__name__}, which is not a string. Convert it with str()."
+        )
     try:
         return _text(key)
     except NotPlain as error:
@@ -128,17 +150,72 @@ def _number(value: int | float | Decimal) -> int | float | str:
             raise NotPlain("has more than 4,000 digits. Send it as a string.")
         return int(value)
     if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
-        raise NotPlain(f"is {value}, which JSON cannot hold. Use a finite number or null.")
+        raise NotPlain(_NOT_FINITE.format(value))
     return str(value) if isinstance(value, Decimal) else float(value)
 
 
-def _json_form(value: object) -> Any:
-    if isinstance(value, PurePath):
-        return str(value)
+def _text_form(value: object) -> Any:
     try:
-        return value.model_dump(mode="json") if isinstance(value, BaseModel) else to_jsonable_python(value)
-    except (PydanticSerializationError, ValueError) as error:
+        return str(value) if isinstance(value, PurePath) else to_jsonable_python(value)
+    except (TypeError, ValueError) as error:
+        raise NotPlain(f"cannot be written as JSON ({error}). Send it as text.") from None
+
+
+def _model_form(model: BaseModel) -> Any:
+    """The model's own JSON form, unless that would lose something in silence."""
+    held = None
+    try:
+        held = model.model_dump(warnings=False)
+        written = model.model_dump(mode="json", warnings=False)
+    except (TypeError, ValueError) as error:
+        _check_kept(held, _NOT_WRITTEN, ())
         raise NotPlain(f"cannot be written as JSON ({error}). Send plain data.") from None
+    _check_kept(held, written, ())
+    return written
+
+
+def _check_kept(held: Any, written: Any, path: Path) -> None:
+    """Compare what a model holds with what pydantic wrote for it, or find what it could not write."""
+    if len(path) > MAX_DEPTH:
+        raise NotPlain(f"contains itself, or is nested deeper than {MAX_DEPTH} levels. Flatten it.", path)
+    if not isinstance(held, dict | list | tuple | set | frozenset | deque):
+        if problem := _loss(held, written):
+            raise NotPlain(problem, path)
+        return
+    items = list(held.items() if isinstance(held, dict) else enumerate(held))
+    forms = [_NOT_WRITTEN] * len(items)
+    if written is not _NOT_WRITTEN:
+        if isinstance(held, dict) and isinstance(written, dict):
+            forms = _forms_by_key(held, written, path)
+        else:
+            forms = written if isinstance(written, list) and len(written) == len(items) else []
+    if isinstance(held, set | frozenset):
+        # A set has no order in which to pair its members with their forms.
+        forms = [None if None in forms else ""] * len(forms)
+    for (step, item), form in zip(items, forms, strict=False):
+        _check_kept(item, form, (*path, step if isinstance(step, str | int) else str(step)))
+
+
+def _forms_by_key(held: dict[Any, Any], written: dict[str, Any], path: Path) -> list[Any]:
+    if all(isinstance(key, str) for key in held):
+        # A serializer for JSON alone may have dropped or renamed some.
+        return [written.get(key, "") for key in held]
+    if len(written) < len(held):
+        raise NotPlain("has keys that are the same once written as strings. Use string keys.", path)
+    return list(written.values())
+
+
+def _loss(held: object, written: object) -> str | None:
+    if isinstance(held, Secret | SecretStr | SecretBytes) and written == str(held) != "":
+        return _why_not(held)
+    if isinstance(held, float) and not math.isfinite(held) and written is None:
+        return _NOT_FINITE.format(held)
+    if written is _NOT_WRITTEN:
+        try:
+            to_jsonable_python(held)
+        except (TypeError, ValueError):
+            return _LONE_SURROGATE if isinstance(held, str) else _why_not(held)
+    return None
 
 
 def _why_not(value: object) -> str:
@@ -146,6 +223,8 @@ def _why_not(value: object) -> str:
         return "is bytes, which JSON cannot hold. Send base64 text."
     if isinstance(value, set | frozenset):
         return "is a set, which JSON cannot hold. Send a list."
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        return "is a secret, which would arrive as asterisks. Keep secrets on the worker."
     if callable(value):
         return "is a function, which cannot be serialized. Register it on the worker and send its name."
     return f"is a {type(value).__name__}, which cannot be serialized as JSON. Send plain data."

@@ -61,13 +61,15 @@ def assert_serializable(prepared: Prepared) -> Prepared:
 
 def decode_run(stored: bytes) -> PreparedRun:
     """A worker trusts no producer, so it checks a stored run again."""
+    if len(stored) > MAX_BYTES:
+        raise InvalidRun(f"The stored run takes {len(stored):,} bytes, and the limit is 8 MiB.")
     try:
         data = from_json(stored, allow_inf_nan=False)
     except ValueError as error:
         raise InvalidRun(f"The stored run is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
         raise InvalidRun("The stored run is not a JSON object.")
-    return _check_prepared(data)
+    return _check_prepared(_plain_object(data))
 
 
 def fingerprint(run: PreparedRun) -> str:
