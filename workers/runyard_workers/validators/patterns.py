@@ -9,9 +9,10 @@ MAX_PATTERN_LENGTH = 10_000
 # `regex` unrolls repeats as it compiles, at some 300 bytes a copy, and no timeout covers that.
 _MAX_UNROLLED_SIZE = 50_000
 
-_ESCAPE_OR_SET = r"\\[pPN]\{[\w =:^&./-]*\}|\\.|\[\^?\]?(?:\[:\^?[\w =&./-]+:\]|\\.|[^\]\\])*+\]"
+# Closing brackets are optional, or each unclosed one would scan the rest of the pattern again.
+_ESCAPE_OR_SET = r"\\[pPN]\{[\w =:^&./-]*\}|\\.|\[\^?\]?(?:\[:\^?[\w =&./-]+:\]|\\.|[^\]\\])*+\]?"
 _TOKEN = re.compile(
-    rf"{_ESCAPE_OR_SET}|(?P<comment>\(\?#(?:\\.|[^)\\])*+\))|\(\?(?P<flags>[\w-]*)(?:\)|(?P<scope>:))"
+    rf"{_ESCAPE_OR_SET}|(?P<comment>\(\?#(?:\\.|[^)\\])*+\)?)|\(\?(?P<flags>[\w-]*)(?:\)|(?P<scope>:))"
     r"|(?P<repeat>[*+?]|\{(?P<least>[0-9]*)(?:,[0-9]*)?\})[?+]?|.",
     re.DOTALL,
 )
