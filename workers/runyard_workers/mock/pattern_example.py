@@ -11,7 +11,7 @@ _parser = import_module("re._parser")
 
 _ALPHABET = string.ascii_letters + string.digits + string.punctuation + " "
 _CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "WORD": r"\w", "NOT_WORD": r"\W", "SPACE": r"\s"}
-_MAX_REPEATS = 10_000
+_MAX_LENGTH = 10_000
 _VARIANTS = 10
 
 
@@ -46,8 +46,9 @@ def _write_node(operator: str, operand: Any, repeats: int, variant: int) -> str:
             return _write(operand[-1], repeats, variant)
         case "MAX_REPEAT" | "MIN_REPEAT":
             least, most, body = operand
-            times: int = min(max(least, repeats), most, _MAX_REPEATS)
-            return _write(body, 1, variant) * times
+            once = _write(body, 1, variant)
+            times: int = min(max(least, repeats), most, _MAX_LENGTH // max(len(once), 1))
+            return once * times
         case _:
             return ""
 

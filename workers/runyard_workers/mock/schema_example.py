@@ -1,14 +1,18 @@
 """Makes up a value that satisfies a JSON Schema."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
+import regex
+from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -20,7 +24,8 @@ Schema = dict[str, Any]
 _MAX_DEPTH = 24
 _MAX_STEPS = 20_000
 _VARIANTS = 100
-_MAX_SIZE = 100_000
+_MAX_SIZE = 10_000
+_PATTERN_SECONDS = 0.25
 _FORMATS = {
     "date-time": "2025-01-01T12:00:00Z",
     "date": "2025-01-01",
@@ -41,23 +46,58 @@ _TYPE_HINTS = {
 _ANY_TYPE = ["string", "integer", "boolean", "object", "array", "null"]
 
 
+class _TooMuchWork(Exception):
+    pass
+
+
 def example_for(schema: Mapping[str, Any]) -> Any:
     """The same value each time. None if no value is found, as for a schema that contradicts itself."""
-    # A schema that is itself malformed gets no example either; the caller's validation says why.
-    with suppress(Unresolvable, RecursionError, AttributeError, TypeError, ValueError, ArithmeticError):
-        return next(_Examples(dict(schema)).of(dict(schema), ()), None)
+    gave_up = (_TooMuchWork, TimeoutError, RecursionError)
+    # The caller's own validation says what is wrong with a malformed schema.
+    malformed = (Unresolvable, regex.error, AttributeError, TypeError, ValueError, ArithmeticError)
+    with suppress(*gave_up, *malformed):
+        dialect = validator_for(schema, Draft202012Validator)
+        root = json.loads(json.dumps(dict(schema)), object_hook=_without_unbounded_keywords)
+        return next(_Examples(root, dialect).of(root, ()), None)
     return None
 
 
-class _Examples:
-    """Proposes plausible values and lets the validator judge them."""
+def _without_unbounded_keywords(schema: Schema) -> Schema:
+    """`$schema` would bring back the stock validator, and `patternProperties` matches with no time limit."""
+    return _without(schema, "$schema", "patternProperties")
 
-    def __init__(self, root: Schema) -> None:
+
+class _Examples:
+    """Proposes values and lets the validator judge them. Its work is bounded: it runs on a worker's loop."""
+
+    def __init__(self, root: Schema, dialect: Any) -> None:
+        self._steps = 0
+        self._pattern_seconds = _PATTERN_SECONDS
+        keywords = {**dialect.VALIDATORS, "pattern": self._check_pattern}
+        counted = {name: partial(self._count_and_check, check) for name, check in keywords.items()}
         # An empty registry, so that a remote `$ref` is never fetched.
         registry: Registry[Any] = Registry()
-        self._validator = validator_for(root, Draft202012Validator)(root, registry=registry)
+        self._validator = extend(dialect, counted)(root, registry=registry)  # type: ignore[no-untyped-call]
         self._resolver = registry.resolver_with_root(DRAFT202012.create_resource(root))
-        self._steps = 0
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise _TooMuchWork
+
+    def _count_and_check(self, check: Any, validator: Any, rule: Any, value: Any, schema: Schema) -> Any:
+        self._spend(1 + (len(value) // 16 if isinstance(value, Sized) else 0))
+        return check(validator, rule, value, schema)
+
+    def _check_pattern(
+        self, validator: Any, pattern: str, value: Any, schema: Schema
+    ) -> list[ValidationError]:
+        if not isinstance(value, str):
+            return []
+        started = time.thread_time()
+        found = regex.search(pattern, value, timeout=max(self._pattern_seconds, 0))
+        self._pattern_seconds -= time.thread_time() - started
+        return [] if found else [ValidationError("no match")]
 
     def of(self, schema: Schema | bool, refs: tuple[str, ...]) -> Iterator[Any]:
         """Valid values, best first. `refs` are the references that were followed to get here."""
@@ -67,8 +107,8 @@ class _Examples:
         return filter(validator.is_valid, self._propose({} if schema is True else schema, refs))
 
     def _propose(self, schema: Schema, refs: tuple[str, ...]) -> Iterator[Any]:
-        self._steps += 1
-        if self._steps > _MAX_STEPS or len(refs) > _MAX_DEPTH:
+        self._spend(1)
+        if len(refs) > _MAX_DEPTH:
             return
         if "$ref" in schema:
             # Never entering a reference twice gives a recursive schema its smallest value.
@@ -126,7 +166,7 @@ class _Examples:
         if "contains" in schema:
             prefix = [
                 *prefix,
-                *[_merge(_merge({}, items), schema["contains"])] * schema.get("minContains", 1),
+                *[{"allOf": [items, schema["contains"]]}] * min(schema.get("minContains", 1), _VARIANTS),
             ]
         head = [first for part in prefix for first in islice(self.of(part, refs), 1)]
         size = min(max(schema.get("minItems", 0), 1), schema.get("maxItems", _MAX_SIZE), _MAX_SIZE)

@@ -46,6 +46,7 @@ class MockServer:
         self._provider = Provider(Player(script), State(self._changes), keep_calls)
         self.context_window = context_window
         self.caching = caching
+        self._initial = script, context_window, caching
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread, web.AppRunner] | None = None
 
     def __enter__(self) -> Self:
@@ -76,7 +77,7 @@ class MockServer:
         loop.close()
 
     def reset(self) -> None:
-        """Cut open streams, forget the records, the bill and the cache, and rewind the script."""
+        """Cut open streams, forget the records, bill and cache, and restore the constructor's settings."""
         if self._running:
             _run_on(self._running[0], self._reset_on_loop())
         else:
@@ -191,7 +192,7 @@ class MockServer:
     def _reset(self) -> None:
         self._provider.state.hang_up()
         self._provider.state = State(self._changes)
-        self._provider.player = Player(self.script)
+        self.script, self.context_window, self.caching = self._initial
 
 
 def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:

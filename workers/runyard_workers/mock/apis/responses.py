@@ -169,7 +169,7 @@ class ResponsesApi(OpenAiApi):
             conversation.add_tool(tool["name"], tool.get("description") or "", tool.get("parameters") or {})
         if body.get("instructions"):
             conversation.add_system(body["instructions"])
-        items = body["input"]
+        items: str | list[Json] = body["input"]
         if isinstance(items, str):
             items = [{"role": "user", "content": items}]
         for item, following in pairwise([*items, {}]):
@@ -200,7 +200,7 @@ def _read_item(item: Json, following: Json, conversation: Conversation) -> None:
             conversation.add_signed_thinking(summary, item.get("encrypted_content"), item["id"])
             if following.get("type") != "function_call" and following.get("role") != "assistant":
                 raise Rejected(
-                    f"Item {item['id']!r} of type 'reasoning' was provided without its required following item"
+                    f"The reasoning item {item['id']!r} was provided without its required following item"
                 )
         case other:
             raise Rejected(f"input: unexpected item type {other!r}")
