@@ -55,6 +55,9 @@ def read_document(path: str) -> object:
     text = decode_text(_read_bytes(path, name), name)
     if not text.strip():
         raise InvalidArgument(f"{name} is empty. It should hold JSON or YAML.")
+    if text.lstrip().startswith("```"):
+        line = _line_at(text, text.index("```"))
+        raise InvalidArgument(f"{name}, line {line}: this is a Markdown code fence. Remove the ``` lines.")
     suffix = Path(path).suffix.lower()
     must_be_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and _STARTS_AS_JSON.match(text))
     try:
@@ -142,6 +145,10 @@ def _number(text: str) -> int | float:
         raise ValueError(
             f"{text[:40]} is not a finite number. Use a finite one or null, or put it in quotes."
         )
+    whole, _, fraction = text.partition(".")
+    if set(fraction) == {"0"} and float(text) != int(whole):
+        # Tools write whole numbers with a point, and a float would round a long id.
+        return int(whole)
     return float(text)
 
 
@@ -151,7 +158,7 @@ def _twice(key: str) -> str:
 
 def _parse_json(text: str) -> object:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=_number)
     except json.JSONDecodeError:
         raise
     except (RecursionError, ValueError):
@@ -207,19 +214,22 @@ def _parse_yaml(text: str) -> object:
         number = mark.line if mark else 0
         if "nesting depth" in (error.problem or ""):
             raise _Problem(number + 1, _TOO_DEEP) from None
-        line = [*text.split("\n"), ""][min(number, text.count("\n"))]
-        if "\t" in line[: len(line) - len(line.lstrip())]:
-            advice = "Indent with spaces, not tabs."
-        else:
-            advice = (
-                "Check the indentation, and put quotes around text that holds ': ' or starts with a sign."
-            )
         cause = ", ".join(part for part in (error.context, error.problem) if part)
+        advice = _yaml_advice(text.split("\n")[max(number - 1, 0) : number + 1])
         raise _Problem(number + 1, f"this is not valid YAML: {cause}. {advice}") from None
     except yaml.reader.ReaderError as error:
         character = error.character if isinstance(error.character, int) else ord(error.character)
         line_number = _line_at(text, max(text.find(chr(character)), 0))
         raise _Problem(line_number, f"YAML allows no U+{character:04X} character. Remove it.") from None
+
+
+def _yaml_advice(nearby_lines: list[str]) -> str:
+    """Name the cause if it is one that an editor does not show."""
+    if any(re.match(r" *\t", line) for line in nearby_lines):
+        return "Indent with spaces, not tabs."
+    if any("\xa0" in line for line in nearby_lines):
+        return "This line or the one above has a no-break space. Type a plain one."
+    return "Check the indentation, and put quotes around text that holds ': ' or starts with a sign."
 
 
 @dataclass(frozen=True)

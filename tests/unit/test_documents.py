@@ -78,6 +78,7 @@ def test_yaml_keeps_json_types_and_text_keys(read):
 @pytest.mark.parametrize(("name", "text"), [("a.json", '{"n": %d}'), ("a.yaml", "n: %d")])
 def test_big_integers_are_exact(read, name, text):
     assert read(name, text % (10**40 + 1)) == {"n": 10**40 + 1}
+    assert read(name, text.replace("%d", "9007199254740993.0")) == {"n": 9007199254740993}
 
 
 def test_anchors_merges_and_document_markers(read):
@@ -104,6 +105,8 @@ REFUSED = [
     ("a.txt", '{"a": undefined}', "line 1: this is not valid JSON"),
     ("a.yaml", "a:\n\tb: 1", "line 2: .*Indent with spaces"),
     ("a.yaml", "a: 1\nprompt: Note: hello", "line 2: .*put quotes around"),
+    ("a.yaml", "a:\xa0x\nb: 1", "line 2: .*no-break space"),
+    ("a.json", "```json\n{}\n```", "line 1: this is a Markdown code fence"),
     ("a.yaml", "prompt: {{name}}", "line 1: .*needs quotes"),
     ("a.yaml", "a: !!python/name:os.getcwd", "line 1: the tag !!python/name"),
     ("a.yaml", "a: é\nb: \x07", r"line 2: YAML allows no U\+0007"),
