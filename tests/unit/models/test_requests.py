@@ -17,9 +17,19 @@ LIMIT_FIELD = {
 }
 LIFTING = {
     **dict.fromkeys(("max_tokens", "max_output_tokens", "max_completion_tokens", "maxTokens"), 9000),
-    "n_predict": -1, "n": 5, "best_of": 3, "model": "dearer", "models": ["dearer"], "stream": False,
-    "stream_options": {"include_usage": False}, "messages": [], "input": "x", "system": "x",
-    "instructions": "x", "previous_response_id": "r", "background": True,
+    "n_predict": -1,
+    "n": 5,
+    "best_of": 3,
+    "model": "dearer",
+    "models": ["dearer"],
+    "stream": False,
+    "stream_options": {"include_usage": False},
+    "messages": [],
+    "input": "x",
+    "system": "x",
+    "instructions": "x",
+    "previous_response_id": "r",
+    "background": True,
 }
 
 
