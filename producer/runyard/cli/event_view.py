@@ -10,6 +10,7 @@ from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.result import RunResult
 
 _DETAIL_LENGTH = 200
+_REASON_LENGTH = 600
 _UNSHOWN = frozenset({("usage", "usage"), ("lifecycle", "has_replied")})
 
 
@@ -91,10 +92,12 @@ def _describe(event: RunEvent) -> tuple[str, str]:
         case "lifecycle", "attempt_started":
             return f"- attempt {one_line(data.get('attempt'))}", "bold"
         case "lifecycle", "attempt_failed":
-            return _with_detail("x attempt failed, and its reply is dropped", _reasons(data)), "red"
+            return _failed_attempt(data), "red"
         case "lifecycle", "retrying":
-            return _with_detail("! retrying", _pairs(data)), "yellow"
-        case "lifecycle", "warning" | "waiting" | "compaction_failed" | "compaction_denied":
+            return _retry(data), "yellow"
+        case "lifecycle", "warning" if "message" in data:
+            return f"! warning: {one_line(data['message'], _REASON_LENGTH)}", "yellow"
+        case "lifecycle", "waiting" | "compaction_failed" | "compaction_denied":
             return _with_detail(f"! {event.type.replace('_', ' ')}", _pairs(data)), "yellow"
         case "lifecycle" | "tool", _:
             return _with_detail(f"- {one_line(event.type.replace('_', ' '))}", _pairs(data)), "dim"
@@ -106,13 +109,28 @@ def _call(data: dict[str, Any]) -> str:
     return f"{one_line(data.get('name'))}({one_line(data.get('arguments') or '', _DETAIL_LENGTH)})"
 
 
-def _reasons(data: dict[str, Any]) -> str:
-    return _pairs(data)
+def _failed_attempt(data: dict[str, Any]) -> str:
+    reasons = "; ".join(
+        f"{check.get('name')}: {check.get('reason') or 'not passed'}"
+        for check in data.get("checks") or ()
+        if isinstance(check, dict) and not check.get("passed")
+    )
+    head = f"x attempt {one_line(data.get('attempt'))} failed, and its reply is dropped"
+    return _with_detail(head, reasons, _REASON_LENGTH)
+
+
+def _retry(data: dict[str, Any]) -> str:
+    head = "! retrying"
+    if isinstance(fallback := data.get("fallback"), dict):
+        head += f" with {one_line(fallback.get('model'))} at {one_line(fallback.get('provider'))}"
+    elif isinstance(delay := data.get("delayMs"), int | float):
+        head += f" in {delay / 1000:.1f} s"
+    return _with_detail(head, data.get("error"), _REASON_LENGTH)
 
 
 def _pairs(data: dict[str, Any]) -> str:
     return ", ".join(f"{key}={one_line(value)}" for key, value in data.items() if value is not None)
 
 
-def _with_detail(head: str, detail: object) -> str:
-    return head if detail in (None, "") else f"{head}: {one_line(detail, _DETAIL_LENGTH)}"
+def _with_detail(head: str, detail: object, limit: int = _DETAIL_LENGTH) -> str:
+    return head if detail in (None, "") else f"{head}: {one_line(detail, limit)}"

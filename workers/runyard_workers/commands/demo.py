@@ -21,7 +21,7 @@ from runyard_workers.commands.worker_process import spawn_worker
 from runyard_workers.mock import MockServer, Reply, ToolUse
 
 _APP = "runyard_workers.commands.demo_runtime:runtime"
-_FOREIGN_SETTINGS = ("ANTHROPIC_", "OPENAI_", "RUNYARD_", "CELERY_")
+_USER_SETTINGS = ("ANTHROPIC_", "OPENAI_", "RUNYARD_", "CELERY_")
 _PATIENCE_SECONDS = 60
 _SECONDS_PER_WORD = 0.03
 _MODEL = "claude-sonnet-5-5"
@@ -63,6 +63,7 @@ _SCRIPT = [
 
 def demo() -> None:
     """Watch one run from start to end. Needs no key and no Redis."""
+    _drop_user_settings()
     say("Runyard demo. The model is scripted: no key is used and nothing is paid.", "bold")
     say("The queue, the worker, the tools and the Anthropic adapter are the real ones.")
     with StopSignals() as signals, ExitStack() as running:
@@ -71,7 +72,8 @@ def demo() -> None:
         mock = running.enter_context(MockServer(_SCRIPT))
         # An empty directory has no .env for the worker to read.
         directory = running.enter_context(tempfile.TemporaryDirectory(prefix="runyard-demo-"))
-        worker = spawn_worker(_APP, _worker_environment(redis, mock), cwd=Path(directory))
+        env = os.environ | mock.env | {"RUNYARD_REDIS_URL": redis.url}
+        worker = spawn_worker(_APP, env, cwd=Path(directory))
         # Everything that a graceful stop would save is about to be thrown away.
         running.callback(worker.kill)
         yard = running.enter_context(Client(redis.url))
@@ -89,13 +91,11 @@ def demo() -> None:
     say("To run agents of your own, start with `runyard dev`.")
 
 
-def _worker_environment(redis: PrivateRedis, mock: MockServer) -> dict[str, str]:
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.upper().startswith(_FOREIGN_SETTINGS) and not name.upper().endswith("_PROXY")
-    }
-    return inherited | mock.env | {"RUNYARD_REDIS_URL": redis.url}
+def _drop_user_settings() -> None:
+    """Nothing that the user has set may send the demo to a real provider, a proxy or another Redis."""
+    for name in list(os.environ):
+        if name.upper().startswith(_USER_SETTINGS) or name.upper().endswith("_PROXY"):
+            del os.environ[name]
 
 
 def _show_run(yard: Client, worker: ChildProcess) -> RunResult:
