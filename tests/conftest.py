@@ -43,7 +43,7 @@ def pytest_runtest_makereport(item):
     if report.failed:
         for fleet in item.stash.get(FLEETS, []):
             for worker in fleet.workers:
-                report.sections.append((f"Output of worker {worker.pid}", worker.log[-20_000:]))
+                report.sections.append((f"Output of worker {worker.pid}", worker.log[-4_000:]))
     return report
 
 

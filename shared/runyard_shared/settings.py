@@ -13,6 +13,17 @@ class Settings(BaseSettings):
 
     redis_url: str = Field(default="redis://localhost:6379/0", repr=False)
 
+    # The worker's runtime, as MODULE:NAME.
+    app: str | None = None
+
+    # How long a stopping worker lets each run's current step finish. Too short repeats calls that
+    # were paid for; too long outlasts the platform's patience, and ends in kill -9.
+    grace_seconds: float = Field(default=25, ge=0)
+
+    # A worker whose event loop is blocked this long gives up its runs, and exits after three times
+    # as long. Too low moves runs for a passing stall; too high leaves them stuck.
+    wedged_seconds: float = Field(default=20, gt=0)
+
     # How long an ended run stays readable. Longer costs Redis memory; shorter also shortens the
     # time in which a repeated run id is recognised.
     retention_days: float = Field(default=7, gt=0, le=36_500)

@@ -1,0 +1,64 @@
+"""For the authors of tools, validators and hooks, and for running an agent without Redis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runyard_shared.wire.messages import Message, ToolCall, ToolDefinition
+    from runyard_shared.wire.spec import AgentConfig
+    from runyard_workers.context import RunContext
+    from runyard_workers.hook import Hook, NullHook
+    from runyard_workers.local.cost_tracker import CostTracker
+    from runyard_workers.local.runner import run_agent, run_agent_mock
+    from runyard_workers.models.adapter import ModelAdapter
+    from runyard_workers.models.call import ModelError, ModelResponse
+    from runyard_workers.models.factory import create_adapter, create_claude_adapter, create_openai_adapter
+    from runyard_workers.runtime import Runtime
+    from runyard_workers.tools.function import ToolError
+
+__all__ = [
+    "AgentConfig",
+    "CostTracker",
+    "Hook",
+    "Message",
+    "ModelAdapter",
+    "ModelError",
+    "ModelResponse",
+    "NullHook",
+    "RunContext",
+    "Runtime",
+    "ToolCall",
+    "ToolDefinition",
+    "ToolError",
+    "create_adapter",
+    "create_claude_adapter",
+    "create_openai_adapter",
+    "run_agent",
+    "run_agent_mock",
+]
+
+# Searched in order, and only when a name is asked for: `runyard --help` imports this package too.
+_HOMES = (
+    "runyard_shared.wire.messages",
+    "runyard_shared.wire.spec",
+    ".context",
+    ".local.cost_tracker",
+    ".models.call",
+    ".models.factory",
+    ".hook",
+    ".runtime",
+    ".local.runner",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            if (value := getattr(import_module(home, __name__), name, None)) is not None:
+                globals()[name] = value
+                return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -82,7 +82,7 @@ class AsyncExecutor:
 
     async def _converse(self, connection: AbstractConnection) -> None:
         async with asyncio.timeout(REPLY_TIMEOUT):
-            await connection.connect()
+            await connection.connect()  # type: ignore[no-untyped-call]
         duties = (self._write(connection), self._read(connection), self._watch())
         tasks = [self._loop.create_task(duty) for duty in duties]
         try:
@@ -136,15 +136,17 @@ class AsyncExecutor:
                 continue
             request = self._unanswered.popleft()
             self._last_progress = self._loop.time()
-            if request.future.done():
-                continue
-            if self._is_down:
+            if self._is_down and request.since:
                 self._is_down = False
                 log.info("Redis is back.")
+            # Decoded even if nobody waits any more, since a decoder may pass on news.
             try:
-                request.future.set_result(request.op.decode(reply))
+                result = request.op.decode(reply)
             except Exception as error:
                 _fail(request, error)
+            else:
+                if not request.future.done():
+                    request.future.set_result(result)
 
     async def _watch(self) -> None:
         """Notices a half-open connection. Looks twice, since a blocked loop also makes no progress."""

@@ -34,7 +34,6 @@ class WriteReply:
     mail: Sequence[str] = ()
     events: Sequence[bytes] = ()
     compactions_asked: int = 0
-    tokens_spent: int = 0
     details: Sequence[Any] = ()
 
 
@@ -72,6 +71,6 @@ def _decode_claim(reply: list[Any]) -> Claim | str:
 def _decode_write(reply: list[Any]) -> WriteReply:
     if len(reply) == 1:
         return WriteReply(reply[0].decode())
-    verdict, cancel, mail, events, compactions, spent, *details = reply
+    verdict, cancel, mail, events, compactions, *details = reply
     texts = [from_json(text) for text in mail]
-    return WriteReply(verdict.decode(), cancel.decode(), texts, events, compactions, spent, details)
+    return WriteReply(verdict.decode(), cancel.decode(), texts, events, compactions, details)

@@ -1,7 +1,7 @@
 """Runs store operations from ordinary threads."""
 
 import time
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import redis
 from redis.exceptions import AuthenticationError, NoScriptError, RedisError
@@ -45,7 +45,7 @@ class Executor:
     def _send(self, op: Op[T]) -> object:
         # A bare connection: the client's reply callbacks would make the two executors differ.
         pool = self.redis.connection_pool
-        connection = pool.get_connection()
+        connection: Any = pool.get_connection()
         try:
             try:
                 connection.send_command(*op.command(self.address.db))

@@ -33,6 +33,10 @@ def let_go(run_id: str, token: str, worker_id: str) -> Op[None]:
     return call("let_go", (run_id, token, worker_id), ignore)
 
 
+def pass_on(run_id: str) -> Op[None]:
+    return call("pass_on", (run_id,), ignore)
+
+
 def upkeep() -> Op[float | None]:
     """Gives the seconds until more is due."""
     return call("upkeep", (), lambda ms: None if ms < 0 else ms / 1000)

@@ -4,8 +4,6 @@ from typing import Any
 
 from runyard_shared.wire.base import Maybe, WireModel
 
-RESERVED_STREAMS = frozenset({"final", "usage"})
-
 
 class RunEvent(WireModel):
     run_id: str

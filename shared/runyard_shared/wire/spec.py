@@ -20,7 +20,7 @@ class _NullMeansDefault(InputModel):
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
         if isinstance(data, dict) and None in data.values():
-            return {key: value for key, value in data.items() if value is not None}
+            return {key: value for key, value in data.items() if value is not None or not cls.knows(key)}
         return data
 
 

@@ -278,3 +278,10 @@ def test_no_message_repeats_a_key(build, given, message):
     with pytest.raises(InvalidRun, match=message) as raised:
         build({"prompt": "Hi", **given})
     assert "sk-ant" not in f"{raised.value} {raised.value.__context__}"
+
+
+@pytest.mark.parametrize("given", [{"promt": None}, {"apiKey": None}, {"agent": {"modle": None}}])
+def test_an_unknown_field_is_refused_even_when_null(given):
+    assert prepare({"prompt": "Hi", "agent": {"system_prompt": None, "maxTokens": None}})
+    with pytest.raises(InvalidRun, match=r"not a known field|is refused"):
+        prepare({"prompt": "Hi", **given})

@@ -1,12 +1,13 @@
 """What the three HTTP adapters share: settings, sending, and reading a stream to its end."""
 
 import asyncio
+import copy
 import os
 import re
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -49,6 +50,11 @@ class HttpAdapter(ModelAdapter):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model_id!r})"
+
+    def with_key(self, api_key: str) -> Self:
+        twin = copy.copy(self)
+        twin.api_key = api_key.strip() or None
+        return twin
 
     @abstractmethod
     def build(self, request: ModelRequest, body: Body, warn: Warn) -> History:

@@ -4,8 +4,9 @@
 --       elapsed ms, the script's own argument, then items, each a tag letter and its text:
 --         e event   m finished message event   j journal entry   c journal entry that compacts
 --         a artifact   s settlement   f field=value   w cool-down as 'ms limit'
--- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked, tokens
---         spent, details...}. The verdict 'lost' stands alone: the caller owns the run no more.
+--         r has_replied, once   i the user code that is entered, or '' when it has returned
+-- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked,
+--         details...}. The verdict 'lost' stands alone: the caller owns the run no more.
 --
 -- Steps count the owner's writes. A step seen before changes nothing, so a write whose reply was
 -- lost can be sent again. A gap means that Redis lost writes, and the owner must let go.
@@ -24,9 +25,7 @@ function items.m(run, body)
 end
 
 function items.j(run, entry)
-  local length = redis.call('RPUSH', key('transcript', run.session), entry)
-  put(run, 'first_entry', run.first_entry or length - 1)
-  return length
+  return redis.call('RPUSH', key('transcript', run.session), entry)
 end
 
 -- Later runs of the session start reading here.
@@ -45,6 +44,21 @@ end
 function items.f(run, assignment)
   local field, value = string.match(assignment, '^([^=]+)=(.*)$')
   put(run, field, value ~= '' and value or nil)
+end
+
+function items.r(run)
+  if not run.replied then emit(run, 'lifecycle', 'has_replied', '{}') end
+  put(run, 'replied', 1)
+end
+
+-- User code that returns clears the run of suspicion.
+function items.i(run, user_code)
+  put(run, 'inside', user_code ~= '' and user_code or nil)
+  if not run.inside then
+    if run.suspect then redis.call('HDEL', key('suspects'), run.owner) end
+    put(run, 'suspect', nil)
+    put(run, 'crashes', nil)
+  end
 end
 
 function items.w(_, text)
@@ -80,7 +94,7 @@ local function as_owner(act, replay)
   local mail = num(run.inbox) > num(ARGV[5]) and redis.call('LRANGE', key('inbox', run._id), ARGV[5], -1) or {}
   local reason = not has_ended(run) and stop_reason(run) or ''
   return conclude({
-    outcome[1], reason, mail, run._echo or {}, num(run.compactions), num(run.spent_tokens), unpack(outcome, 2),
+    outcome[1], reason, mail, run._echo or {}, num(run.compactions), unpack(outcome, 2),
   })
 end
 

@@ -1,0 +1,1 @@
+"""The attempt loop. It knows nothing of Redis or Celery."""

@@ -1,0 +1,128 @@
+"""Model calls that survive errors: retries, then fallbacks."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random
+
+from runyard_workers.agent.metering import Metered
+from runyard_workers.agent.plan import Model, Plan
+from runyard_workers.models.call import ModelError
+from runyard_workers.protocols import Host
+
+MAX_RETRIES = 3
+# A provider that asks for a longer wait is as good as down.
+LONGEST_RETRY_AFTER = 3600
+
+
+class Tries(Protocol):
+    """How far one request has come. A turn keeps this in the journal, so parking does not reset it."""
+
+    @property
+    def model_index(self) -> int: ...
+
+    @property
+    def failures(self) -> int: ...
+
+    @property
+    def is_between_steps(self) -> bool: ...
+
+    def failed(self, *, fall_back: bool) -> None: ...
+
+    def can_mend(self, error: ModelError) -> bool:
+        """True if the caller would rather deal with this error than fall back."""
+
+
+class Caller:
+    def __init__(self, plan: Plan, host: Host) -> None:
+        self._plan = plan
+        self._host = host
+        self._models: dict[int, Model] = {}
+
+    async def model(self, index: int) -> Model:
+        if index not in self._models:
+            self._models[index] = await self._plan.open_model(index)
+        return self._models[index]
+
+    async def call(self, once: Callable[[Model], Awaitable[Metered]], tries: Tries) -> Metered:
+        while True:
+            model = await self.model(tries.model_index)
+            try:
+                return await self._with_retries(once, model, tries)
+            except ModelError as error:
+                self._slow_the_fleet(model, error)
+                if tries.model_index >= len(self._plan.agent.fallbacks) or tries.can_mend(error):
+                    raise
+                fallback = self._plan.agent.fallbacks[tries.model_index]
+                tries.failed(fall_back=True)
+                self._announce(error, 0, {"fallback": fallback.to_wire()})
+
+    async def _with_retries(
+        self, once: Callable[[Model], Awaitable[Metered]], model: Model, tries: Tries
+    ) -> Metered:
+        try:
+            return await once(model)
+        except ModelError as error:
+            first_error = error
+        # Most calls succeed at once, and never pay for setting tenacity up.
+        async for attempt in self._retrying(model, tries):
+            with attempt:
+                if attempt.retry_state.attempt_number == 1:
+                    raise first_error
+                return await once(model)
+        raise AssertionError("tenacity raises the last error when it stops")
+
+    def _retrying(self, model: Model, tries: Tries) -> AsyncRetrying:
+        rate_limited = False
+
+        def backoff(state: RetryCallState) -> float:
+            ceiling = self._plan.settings.retry_base_seconds * 2**tries.failures
+            return max(wait_random(ceiling / 2, ceiling)(state), _error_of(state).retry_after or 0)
+
+        def before_sleep(state: RetryCallState) -> None:
+            nonlocal rate_limited
+            error = _error_of(state)
+            rate_limited = self._slow_the_fleet(model, error)
+            tries.failed(fall_back=False)
+            self._announce(error, state.upcoming_sleep, {"retry": tries.failures})
+
+        async def sleep(seconds: float) -> None:
+            with contextlib.ExitStack() as stack:
+                if tries.is_between_steps:
+                    stack.enter_context(self._host.signal.idle())
+                if rate_limited:
+                    stack.enter_context(self._host.clock.paused())
+                await asyncio.sleep(seconds)
+
+        return AsyncRetrying(
+            retry=retry_if_exception(_can_retry),
+            stop=lambda _: tries.failures >= MAX_RETRIES,
+            wait=backoff,
+            before_sleep=before_sleep,
+            sleep=sleep,
+            reraise=True,
+        )
+
+    def _slow_the_fleet(self, model: Model, error: ModelError) -> bool:
+        if error.code != "rate_limited" or not error.retry_after or not _can_retry(error):
+            return False
+        self._host.meter.cool_down(model.limit, error.retry_after)
+        return True
+
+    def _announce(self, error: ModelError, seconds: float, what_next: dict[str, object]) -> None:
+        data = {"error": str(error), "errorCode": error.code, "delayMs": round(seconds * 1000)}
+        self._host.journal.emit("lifecycle", "retrying", data | what_next)
+
+
+def _can_retry(error: BaseException) -> bool:
+    return (
+        isinstance(error, ModelError) and error.retryable and (error.retry_after or 0) <= LONGEST_RETRY_AFTER
+    )
+
+
+def _error_of(state: RetryCallState) -> ModelError:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, ModelError)
+    return error

@@ -1,0 +1,155 @@
+"""One model call, between its hold and its settlement."""
+
+import math
+import os
+import time
+from dataclasses import dataclass, replace
+
+from runyard_shared.errors import ConfigurationError, RunyardError
+from runyard_workers.agent.plan import Model
+from runyard_workers.agent.state import Anchor
+from runyard_workers.models.call import CallProgress, CallUsage, ModelError, ModelRequest, ModelResponse
+from runyard_workers.protocols import Ask, Grant, HoldRefused, Host
+
+# A provider's token counter calls its answer an estimate.
+_COUNTER_MARGIN = 1.01
+# A lowered limit is taken without asking the counter if a tighter bound could add at most a quarter.
+_SLACK_RATIO = 4
+_MOST_OUTPUT = 10**9
+
+
+class CostExceeded(RunyardError):
+    """A cap leaves no room for the call."""
+
+    code = "cost_exceeded"
+
+    def __init__(self, account: str, what: str = "has too little left for another model call") -> None:
+        kind, _, name = account.partition(":")
+        payer = f"The cost ceiling of run {name!r}" if kind == "run" else f"The {kind} {name!r}"
+        super().__init__(f"{payer} {what}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Metered:
+    response: ModelResponse
+    grant: Grant
+
+    @property
+    def was_cut_by_a_cap(self) -> bool:
+        hit_the_limit = self.response.stop == "max_tokens" and self.response.stop_detail is None
+        return hit_the_limit and self.grant.lowered_by is not None
+
+
+@dataclass(slots=True)
+class MeteredCall:
+    host: Host
+    model: Model
+    request: ModelRequest
+    cutoff_tokens_per_second: float
+    is_turn: bool = False
+    anchor: Anchor | None = None
+    too_little_output: int = 0
+
+    async def run(self, progress: CallProgress) -> Metered:
+        ask, grant = await self._hold()
+        meter = self.host.meter
+        if self.host.signal.aborted:
+            meter.settle(grant, None, None)
+            self.host.signal.check()
+        request = replace(self.request, max_tokens=grant.output_tokens)
+        opened = time.monotonic()
+        usage, billable = None, True
+        try:
+            response = await self.model.adapter.stream(request, progress)
+            usage = response.usage
+        except ModelError as error:
+            billable = error.billable
+            raise
+        except ConfigurationError:
+            billable = False
+            raise
+        finally:
+            if not billable:
+                meter.settle(grant, None, None)
+            else:
+                usage = usage or self._cut_short(ask, grant, progress, time.monotonic() - opened)
+                meter.settle(grant, usage, self.model.price.cost(usage) if self.model.price else None)
+        return Metered(response, grant)
+
+    def _cut_short(self, ask: Ask, grant: Grant, progress: CallProgress, seconds: float) -> CallUsage:
+        if progress.usage is not None and progress.usage_is_final:
+            return progress.usage
+        # With no word on the input, all of it may have been written to the cache, which costs most.
+        known = progress.usage or CallUsage(
+            input_tokens=ask.input_tokens, cache_write_tokens=ask.input_tokens
+        )
+        speed = self.cutoff_tokens_per_second
+        possible = math.inf if math.isinf(speed) else math.ceil(speed * seconds)
+        output = min(grant.output_tokens, max(progress.streamed_bytes, possible, known.output_tokens))
+        return known.model_copy(update={"output_tokens": int(output), "estimated": True})
+
+    async def _hold(self) -> tuple[Ask, Grant]:
+        bound, uncounted, has_media = self._bound()
+        least, wanted = self.model.adapter.output_range(self.request)
+        wanted = min(wanted, _MOST_OUTPUT)
+        least = min(wanted, max(least, self.too_little_output + 1))
+        try:
+            if not self.host.meter.is_capped:
+                return await self._ask(bound, least, wanted, is_final=True)
+            # What an image or a PDF costs cannot be told from its size.
+            if not has_media:
+                generous = min(wanted, max(least, _SLACK_RATIO * uncounted))
+                try:
+                    return await self._ask(bound, generous, wanted, is_final=False)
+                except HoldRefused as refusal:
+                    if refusal.why != "exhausted":
+                        raise
+            counted = await self.model.adapter.count_input(self.request)
+            if counted is not None:
+                with_margin = math.ceil(counted * _COUNTER_MARGIN)
+                bound = with_margin if has_media else max(counted, min(bound, with_margin))
+            return await self._ask(bound, least, wanted, is_final=True)
+        except HoldRefused as refusal:
+            raise self._explain(refusal) from None
+
+    def _bound(self) -> tuple[int, int, bool]:
+        """An upper bound of the input, the part that no provider has counted, and if that has media."""
+        adapter, anchor = self.model.adapter, self.anchor
+        new = self.request.messages[anchor.messages if anchor else 0 :]
+        has_media = any(message.attachments for message in new)
+        if anchor is None:
+            bound = adapter.bound_input(self.request)
+            return bound, bound, has_media
+        # Thinking that goes back is billed by its tokens, of which its text shows only a summary.
+        uncounted = adapter.bound_messages(new) + (anchor.output_tokens if new[0].native else 0)
+        return anchor.input_tokens + uncounted, uncounted, has_media
+
+    async def _ask(self, input_tokens: int, least: int, wanted: int, *, is_final: bool) -> tuple[Ask, Grant]:
+        model = self.model
+        input_nano, rate = model.price.ceiling(input_tokens) if model.price else (0, None)
+        ask = Ask(
+            id=os.urandom(12).hex(),
+            provider=model.provider,
+            model=model.adapter.model_id,
+            limit=model.limit,
+            input_tokens=input_tokens,
+            least_output=least,
+            wanted_output=wanted,
+            input_nano=input_nano,
+            nano_per_output_token=rate,
+            is_final=is_final,
+            is_turn=self.is_turn,
+        )
+        return ask, await self.host.meter.hold(ask)
+
+    def _explain(self, refusal: HoldRefused) -> RunyardError:
+        model_id = self.model.adapter.model_id
+        if refusal.why == "unpriced":
+            return ConfigurationError(
+                f"The model {model_id!r} has no known price, so a USD cap cannot be kept. On the worker, "
+                f"call runtime.set_price({model_id!r}, input=..., output=...), in USD per million tokens."
+            )
+        if refusal.why == "deleted":
+            name = refusal.account.partition(":")[2]
+            return ConfigurationError(f"The budget {name!r} was deleted. Create it again, and retry the run.")
+        return CostExceeded(refusal.account)

@@ -1,0 +1,50 @@
+"""Everything that one run will use, resolved before any paid call and fixed from then on."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from runyard_shared.settings import Settings
+from runyard_shared.wire.messages import ToolDefinition
+from runyard_shared.wire.result import Artifact
+from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.context import RunContext
+from runyard_workers.hook import Hook
+from runyard_workers.models.adapter import ModelAdapter
+from runyard_workers.models.pricing import Price
+from runyard_workers.protocols import ProviderLimit
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    provider: str
+    """The profile's name."""
+    adapter: ModelAdapter
+    price: Price | None
+    limit: ProviderLimit
+
+
+@dataclass(frozen=True, slots=True)
+class ToolPolicy:
+    idempotent: bool = False
+    timeout: float | None = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Criterion:
+    name: str
+    problem: Callable[[Artifact, RunContext], Awaitable[str | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    run: PreparedRun
+    agent: AgentConfig
+    hook: Hook
+    settings: Settings
+    system: str
+    tools: Sequence[ToolDefinition]
+    policies: Mapping[str, ToolPolicy]
+    """By name, for exactly the tools that the agent may call."""
+    criteria: Sequence[Criterion]
+    open_model: Callable[[int], Awaitable[Model]]
+    """0 is the run's own model; its fallbacks follow."""

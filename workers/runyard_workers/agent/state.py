@@ -1,0 +1,95 @@
+"""Where a run stands. It is a fold of the journal, so a resumed run stands exactly where it stood."""
+
+from dataclasses import dataclass
+
+from runyard_shared.wire.journal import Conversation, Entry, run_by_run
+from runyard_shared.wire.messages import Message
+from runyard_workers.protocols import Host
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """What the provider counted for the conversation up to its last reply."""
+
+    messages: int
+    input_tokens: int
+    output_tokens: int
+
+
+class RunState:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.conversation = Conversation()
+        self.attempt = 0
+        self.turns = 0
+        """In this attempt."""
+        self.replies = 0
+        """In the whole run."""
+        self.last_reply: Entry | None = None
+        """None once a user message has followed it."""
+        self.cut_offs_in_a_row = 0
+        self.model_index = 0
+        self.failures = 0
+        """Of the current model, since its last reply."""
+        self.too_little_output = 0
+        self.anchor: Anchor | None = None
+        self.text: str | None = None
+        self.streamed: list[str] = []
+        """The text of the call in flight."""
+        self._restore(host.entries)
+        host.entries = []
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.conversation.messages
+
+    @property
+    def text_so_far(self) -> str | None:
+        return "".join(self.streamed) or self.text
+
+    def record(self, entry: Entry) -> None:
+        entry.run = self._host.tag
+        self._apply(entry)
+        self._host.journal.append(entry)
+
+    def _restore(self, entries: list[Entry]) -> None:
+        own = [entry for entry in entries if entry.run == self._host.tag]
+        earlier = entries[: next((i for i, entry in enumerate(entries) if entry.run == self._host.tag), None)]
+        for journal in run_by_run(earlier):
+            for entry in journal:
+                self.conversation.apply(entry)
+        self.conversation.close_turn()
+        for entry in own:
+            self._apply(entry)
+
+    def _apply(self, entry: Entry) -> None:
+        if entry.kind == "reply":
+            self._apply_reply(entry)
+        elif entry.kind in ("prompt", "feedback"):
+            self.attempt += 1
+            self.turns = self.cut_offs_in_a_row = 0
+            self.last_reply = None
+        elif entry.kind == "steering":
+            self.last_reply = None
+        elif entry.kind == "call_failed":
+            self.failures += 1
+            if entry.fall_back:
+                self.model_index += 1
+                self.failures, self.anchor = 0, None
+        elif entry.kind == "cut_off":
+            self.too_little_output = entry.output_tokens or 0
+        elif entry.kind == "compaction":
+            self.anchor = None
+        self.conversation.apply(entry)
+
+    def _apply_reply(self, entry: Entry) -> None:
+        assert entry.message is not None
+        self.turns += 1
+        self.replies += 1
+        self.last_reply = entry
+        self.cut_offs_in_a_row = self.cut_offs_in_a_row + 1 if entry.stop == "max_tokens" else 0
+        self.failures = self.too_little_output = 0
+        self.text = entry.message.content or self.text
+        self.streamed = []
+        if entry.input_tokens:
+            self.anchor = Anchor(len(self.messages), entry.input_tokens, entry.output_tokens or 0)

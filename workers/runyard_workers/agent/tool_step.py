@@ -1,0 +1,113 @@
+"""Running the tools that a reply asked for: side by side, each result stored as it arrives."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from runyard_shared.errors import RunyardError, unknown_name
+from runyard_shared.wire.journal import OUTCOME_UNKNOWN, Entry
+from runyard_shared.wire.messages import Message, ToolCall
+from runyard_shared.wire.plain import scrub
+from runyard_workers.agent.plan import Plan
+from runyard_workers.agent.state import RunState
+from runyard_workers.agent.user_code import await_all, is_own_failure
+from runyard_workers.context import RunContext
+from runyard_workers.protocols import Host
+from runyard_workers.tools.function import ToolError, result_text
+
+log = logging.getLogger("runyard.tools")
+
+MAX_RESULT_CHARACTERS = 200_000
+_TRIES_IF_IDEMPOTENT = 2
+
+
+class ToolStep:
+    def __init__(self, plan: Plan, host: Host, state: RunState, context: Callable[[str], RunContext]) -> None:
+        self._plan = plan
+        self._host = host
+        self._state = state
+        self._context = context
+
+    async def run(self) -> None:
+        self._host.signal.between_steps()
+        runnable = []
+        for call in self._state.conversation.unanswered:
+            if obstacle := self._obstacle(call):
+                self._record(call, ToolError(obstacle))
+            else:
+                runnable.append(call)
+        if runnable:
+            await self._execute_all(runnable)
+
+    def _obstacle(self, call: ToolCall) -> str | None:
+        reply, policy = self._state.last_reply, self._plan.policies.get(call.name)
+        if call.id in self._state.conversation.started and not (policy and policy.idempotent):
+            return OUTCOME_UNKNOWN
+        if reply is not None and reply.stop == "max_tokens":
+            return "The tool was not run: your reply was cut off by the output limit. Send shorter arguments."
+        if reply is not None and reply.stop != "tool_use":
+            return "The tool was not run: your reply did not end normally."
+        if policy is None:
+            return unknown_name("tool", call.name, self._plan.policies)
+        if call.arguments is None:
+            return "The tool was not run: its arguments were cut off, or were not a valid JSON object."
+        return None
+
+    async def _execute_all(self, calls: list[ToolCall]) -> None:
+        journal = self._host.journal
+        self._state.record(Entry(kind="tools_started", ids=[call.id for call in calls]))
+        journal.enter("the tool " + " or ".join(sorted({repr(call.name) for call in calls})))
+        await journal.commit()
+        self._host.signal.check()
+        run_id = self._plan.run.run_id
+        await await_all({self._execute(call): f"tool {call.name!r} of run {run_id!r}" for call in calls})
+        journal.enter(None)
+
+    async def _execute(self, call: ToolCall) -> None:
+        policy = self._plan.policies[call.name]
+        ctx = self._context(f"{self._state.replies}:{call.id}")
+        for _ in range(_TRIES_IF_IDEMPOTENT if policy.idempotent else 1):
+            try:
+                async with asyncio.timeout(policy.timeout):
+                    outcome = await self._dispatch(call, ctx)
+                break
+            except TimeoutError:
+                unknown = "" if policy.idempotent else f" {OUTCOME_UNKNOWN}"
+                outcome = ToolError(f"The tool timed out after {policy.timeout:g} s.{unknown}")
+        self._record(call, outcome)
+
+    async def _dispatch(self, call: ToolCall, ctx: RunContext) -> object:
+        # A copy, so that a tool that changes its arguments does not change the conversation.
+        own_call = ToolCall.model_validate_json(call.model_dump_json())
+        try:
+            outcomes = list(await self._plan.hook.dispatch(self._plan.agent, [own_call], ctx))
+        except BaseException as error:
+            if not is_own_failure(error):
+                raise
+            return error
+        return (
+            outcomes[0]
+            if len(outcomes) == 1
+            else ToolError("The worker gave no single result for this call.")
+        )
+
+    def _record(self, call: ToolCall, outcome: object) -> None:
+        is_error = isinstance(outcome, BaseException)
+        if isinstance(outcome, RunyardError):
+            text = scrub(str(outcome))
+        elif isinstance(outcome, BaseException):
+            log.warning("Tool %r of run %r failed.", call.name, self._plan.run.run_id, exc_info=outcome)
+            text = scrub(f"{type(outcome).__name__}: {outcome}")
+        else:
+            text = result_text(outcome)
+        if len(text) > MAX_RESULT_CHARACTERS:
+            notice = f"[The result was cut: {MAX_RESULT_CHARACTERS} of {len(text)} characters are shown.]"
+            text = f"{text[:MAX_RESULT_CHARACTERS]}\n{notice}"
+        message = Message(role="tool", tool_call_id=call.id, content=text, is_error=is_error or None)
+        self._state.record(Entry(kind="tool_result", message=message))
+        policy = self._plan.run.delivery_policy
+        if policy.emit_tool_result:
+            data = {"id": call.id, "name": call.name, "isError": is_error}
+            self._host.journal.emit(
+                "tool", "tool_result", data | {"output": text} if policy.emit_tool_output else data
+            )

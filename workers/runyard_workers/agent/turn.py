@@ -1,0 +1,119 @@
+"""One turn's model call: streamed to watchers, then written to the journal."""
+
+from runyard_shared.wire.journal import Entry
+from runyard_workers.agent.caller import Caller
+from runyard_workers.agent.metering import CostExceeded, Metered, MeteredCall
+from runyard_workers.agent.plan import Model, Plan
+from runyard_workers.agent.state import RunState
+from runyard_workers.models.call import CallProgress, ModelError, ModelRequest, ModelResponse
+from runyard_workers.protocols import Host
+
+
+class Turns:
+    is_between_steps = True
+
+    def __init__(self, plan: Plan, host: Host, state: RunState, caller: Caller) -> None:
+        self._plan = plan
+        self._host = host
+        self._state = state
+        self._caller = caller
+        self._warnings: set[str] = set()
+        self._has_reasoned = False
+
+    @property
+    def model_index(self) -> int:
+        return self._state.model_index
+
+    @property
+    def failures(self) -> int:
+        return self._state.failures
+
+    def failed(self, *, fall_back: bool) -> None:
+        self.retract()
+        self._state.record(Entry(kind="call_failed", fall_back=fall_back))
+
+    def can_mend(self, error: ModelError) -> bool:
+        return False
+
+    def retract(self) -> None:
+        """Tells watchers to drop the deltas of a call that will be made again."""
+        if self._state.streamed or self._has_reasoned:
+            self._host.journal.emit("assistant", "text_reset", {})
+        self._state.streamed = []
+        self._has_reasoned = False
+
+    def request(self) -> ModelRequest:
+        agent = self._plan.agent
+        return ModelRequest(
+            messages=tuple(self._state.messages),
+            max_tokens=agent.max_tokens,
+            system=self._plan.system,
+            tools=self._plan.tools,
+            temperature=agent.temperature,
+            output_schema=agent.output_schema,
+            params=agent.model_params,
+        )
+
+    async def take(self) -> None:
+        metered = await self._caller.call(self._call, self)
+        grant = metered.grant
+        if not metered.was_cut_by_a_cap:
+            self._record(metered.response)
+        elif grant.can_be_topped_up:
+            self.retract()
+            self._state.record(Entry(kind="cut_off", output_tokens=grant.output_tokens))
+        else:
+            raise CostExceeded(grant.lowered_by or "", "ran out before the reply was complete")
+
+    async def _call(self, model: Model) -> Metered:
+        self._host.signal.between_steps()
+        call = MeteredCall(
+            self._host,
+            model,
+            self.request(),
+            self._plan.settings.cutoff_tokens_per_second,
+            is_turn=True,
+            anchor=self._state.anchor,
+            too_little_output=self._state.too_little_output,
+        )
+        return await call.run(CallProgress(self._on_text, self._on_reasoning, self._on_warning))
+
+    def _on_text(self, text: str) -> None:
+        streamed = self._state.streamed
+        if not streamed and self._plan.run.delivery_policy.track_has_replied:
+            self._host.journal.mark_replied()
+        self._host.journal.emit_delta("assistant", "text_delta", text, first=not streamed)
+        streamed.append(text)
+
+    def _on_reasoning(self, text: str) -> None:
+        self._host.journal.emit_delta("reasoning", "reasoning_delta", text, first=not self._has_reasoned)
+        self._has_reasoned = True
+
+    def _on_warning(self, message: str) -> None:
+        # A resumed run has already been warned about the model that it was using.
+        if message not in self._warnings and (self._state.model_index or not self._state.replies):
+            self._warnings.add(message)
+            self._host.journal.emit("lifecycle", "warning", {"message": message})
+
+    def _record(self, response: ModelResponse) -> None:
+        journal, usage = self._host.journal, response.usage
+        if response.content and not self._state.streamed:
+            self._on_text(response.content)
+        if response.content:
+            journal.emit("assistant", "message", {"text": response.content})
+        else:
+            self._has_reasoned = False
+            self.retract()
+        self._has_reasoned = False
+        entry = Entry(
+            kind="reply",
+            message=response.to_message(),
+            stop=response.stop,
+            detail=response.stop_detail,
+            input_tokens=usage.input_tokens if usage else None,
+            output_tokens=usage.output_tokens if usage else None,
+        )
+        self._state.record(entry)
+        if self._plan.run.delivery_policy.emit_tool_result:
+            for call in response.tool_calls:
+                journal.emit("tool", "tool_call", call.to_wire())

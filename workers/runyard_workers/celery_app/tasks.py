@@ -1,0 +1,66 @@
+"""Runyard's two Celery tasks.
+
+Their messages go straight to the pool's event loop. Celery's usual path would trace them on a thread
+and publish task events itself; here the store publishes those, with each change of state.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from celery.exceptions import InvalidTaskError
+from celery.worker.request import Request
+from celery.worker.strategy import hybrid_to_proto2
+
+RUN_TASK = "runyard.run"
+SUBMIT_TASK = "runyard.submit"
+
+
+def register_tasks(app: Any) -> None:
+    def only_on_a_worker(*args: Any, **kwargs: Any) -> None:
+        raise InvalidTaskError(
+            "Runyard's tasks run only on its own worker. Send them with send_task or delay."
+        )
+
+    for name in (RUN_TASK, SUBMIT_TASK):
+        app.task(
+            only_on_a_worker,
+            name=name,
+            shared=False,
+            lazy=False,
+            typing=False,
+            Strategy=f"{__name__}:strategy",
+        )
+
+
+def strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
+    def on_message(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any) -> None:
+        message.ack()
+        headers, payload = message.headers, message.payload
+        if isinstance(payload, dict):
+            payload, headers, _, _ = hybrid_to_proto2(message, payload)
+        request = Request(
+            message,
+            app=app,
+            hostname=consumer.hostname,
+            task=task,
+            body=payload,
+            headers=headers,
+            decoded=True,
+        )
+        if not isinstance(request.id, str):
+            raise InvalidTaskError("The task id is not text.")
+        request.acknowledged = True
+        if task.name == RUN_TASK:
+            consumer.pool.start_run(request)
+        else:
+            delay_ms = (request.eta - datetime.now(UTC)).total_seconds() * 1000 if request.eta else 0
+            consumer.pool.record(request.id, _spec_of(request), delay_ms)
+
+    return on_message
+
+
+def _spec_of(request: Any) -> object:
+    if isinstance(request.args, list | tuple) and request.args:
+        return request.args[0] if len(request.args) == 1 else request.args
+    return request.kwargs.get("spec") if isinstance(request.kwargs, dict) else None

@@ -1,0 +1,98 @@
+"""Takes one run from where its journal stands to its end, in Redis or in memory alike."""
+
+import hashlib
+import logging
+from typing import cast
+
+from runyard_shared.errors import RunyardError
+from runyard_shared.wire.journal import Entry
+from runyard_shared.wire.messages import Message
+from runyard_shared.wire.result import KillReason
+from runyard_shared.wire.spec import PreparedRun
+from runyard_shared.wire.usage import to_nano
+from runyard_workers.agent.caller import Caller
+from runyard_workers.agent.loop import AgentLoop
+from runyard_workers.agent.metering import CostExceeded
+from runyard_workers.agent.state import RunState
+from runyard_workers.agent.user_code import is_own_failure
+from runyard_workers.context import RunContext
+from runyard_workers.planning import Planner
+from runyard_workers.protocols import Ending, Host
+from runyard_workers.stopping import HANDOVER, LOST, Aborted
+
+log = logging.getLogger("runyard.worker")
+
+
+class Driver:
+    def __init__(self, run: PreparedRun, planner: Planner, host: Host) -> None:
+        self._run = run
+        self._planner = planner
+        self._host = host
+        self._state = RunState(host)
+        self._loop: AgentLoop | None = None
+
+    async def drive(self) -> Ending | None:
+        """Returns None if the run is to go on elsewhere. Raises `Parked`."""
+        while True:
+            ending = await self._reach_an_ending()
+            if ending is None or await self._host.journal.finish(ending):
+                return ending
+
+    async def _reach_an_ending(self) -> Ending | None:
+        host = self._host
+        try:
+            with host.clock.running(self._run.timeout_ms), host.signal.interrupting():
+                self._loop = self._loop or await self._start()
+                ending = await self._loop.run()
+        except Aborted:
+            if host.signal.reason in (HANDOVER, LOST):
+                if self._loop is not None:
+                    self._loop.abandon_call()
+                return None
+            ending = Ending("error")
+        except BaseException as error:
+            if not is_own_failure(error):
+                raise
+            ending = self._failure(error)
+        ending = self._stronger_cause() or ending
+        if ending.reason != "success":
+            self._keep_text(ending)
+        return ending
+
+    async def _start(self) -> AgentLoop:
+        plan = self._planner.plan(self._run)
+        usd = plan.agent.cost_ceiling_usd
+        self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))
+        caller = Caller(plan, self._host)
+        await caller.model(self._state.model_index)
+        return AgentLoop(plan, self._host, self._state, caller, self._context)
+
+    def _context(self, step: str) -> RunContext:
+        key = hashlib.sha256(f"{self._run.run_id}\n{self._host.tag}\n{step}".encode()).hexdigest()[:32]
+        return RunContext(self._run, self._host, key)
+
+    def _stronger_cause(self) -> Ending | None:
+        """An outside signal outranks the time limit, which outranks whatever the loop found."""
+        reason = self._host.signal.reason
+        if reason not in (None, "timeout", HANDOVER, LOST):
+            return Ending(cast(KillReason, reason))
+        if reason == "timeout" or self._host.clock.has_run_out:
+            error = f"The run reached its time limit of {self._run.timeout_ms:g} ms."
+            return Ending("timeout", error=error, error_code="timeout")
+        return None
+
+    def _failure(self, error: BaseException) -> Ending:
+        if isinstance(error, RunyardError):
+            reason: KillReason = "cost_exceeded" if isinstance(error, CostExceeded) else "error"
+            return Ending(reason, error=str(error), error_code=error.code)
+        log.error("Run %r failed unexpectedly.", self._run.run_id, exc_info=error)
+        return Ending("error", error=f"{type(error).__name__}: {error}", error_code="internal")
+
+    def _keep_text(self, ending: Ending) -> None:
+        state = self._state
+        ending.text = ending.text or state.text_so_far
+        if state.streamed:
+            # The user has seen it, so the next run of the session should too.
+            state.record(
+                Entry(kind="partial", message=Message(role="assistant", content="".join(state.streamed)))
+            )

@@ -1,0 +1,172 @@
+"""One worker process's runs, on one event loop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterable
+
+from pydantic_core import from_json, to_json
+
+from runyard_shared.errors import InvalidRun
+from runyard_shared.settings import Settings
+from runyard_shared.store import claims, leases, sessions
+from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.claims import Claim
+from runyard_shared.store.failures import FULL_MESSAGE
+from runyard_shared.store.hints import HintHub
+from runyard_shared.store.keys import worker_channel
+from runyard_shared.wire.journal import FORMAT, Entry
+from runyard_shared.wire.prepare import decode_run
+from runyard_workers.driver import Driver
+from runyard_workers.execution.lease import Lease
+from runyard_workers.execution.owned_run import OwnedRun
+from runyard_workers.execution.redis_meter import RedisMeter
+from runyard_workers.execution.upkeep import Upkeep, repeat
+from runyard_workers.execution.watchdog import Watchdog
+from runyard_workers.execution.writer import Pacer
+from runyard_workers.hook import Hook
+from runyard_workers.observing import Observers
+from runyard_workers.planning import Planner
+from runyard_workers.protocols import Ending, Host, Parked
+from runyard_workers.stopping import HANDOVER
+
+log = logging.getLogger("runyard.worker")
+
+RECONCILE_SECONDS = 1.0
+_NEWER_FORMAT_REST_MS = 3000
+
+
+class Engine:
+    def __init__(
+        self,
+        hook: Hook,
+        settings: Settings,
+        node: str,
+        queues: Callable[[], Iterable[str]],
+        on_room: Callable[[], None],
+    ) -> None:
+        """`on_room` is called when the engine may be able to take a run that it could not before."""
+        address = RedisAddress.parse(settings.redis_url)
+        self.settings = settings
+        self.executor = AsyncExecutor(address, patience=None)
+        self.watchdog = Watchdog(settings.wedged_seconds, on_room)
+        self.is_draining = False
+        self._id = f"{node}#{os.urandom(6).hex()}"
+        self._queues = queues
+        self._planner = Planner(hook, settings)
+        self._observers = Observers(hook)
+        self._pacer = Pacer()
+        self._hints = HintHub(address)
+        self._lease = Lease(address, self._id, self.watchdog, self._about)
+        self._runs: dict[str, OwnedRun | None] = {}
+        """By token. None while the claim is on its way."""
+        self._stack = contextlib.AsyncExitStack()
+
+    async def start(self) -> None:
+        self._lease.start()
+        self._stack.push_async_callback(asyncio.to_thread, self._lease.stop)
+        self._stack.push_async_callback(self.executor.close)
+        self._stack.push_async_callback(self._hints.close)
+        self._stack.enter_context(self._hints.listening([worker_channel(self._id)], self._on_hint))
+        upkeep = Upkeep(self.executor, self._queues)
+        for duty in (upkeep.do_chores, upkeep.sweep, self._reconcile):
+            self._stack.callback(asyncio.create_task(repeat(duty)).cancel)
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+    def drain(self) -> None:
+        """Take nothing new, and hand each run over when its current step has finished."""
+        self.is_draining = True
+        for owned in filter(None, self._runs.values()):
+            owned.signal.leave_after_step()
+
+    def interrupt_all(self) -> None:
+        for owned in filter(None, self._runs.values()):
+            owned.signal.abort(HANDOVER)
+
+    async def execute(self, run_id: str, on_claimed: Callable[[], None]) -> None:
+        """Answer one message. It may be a duplicate, or name a run that has ended."""
+        if self.is_draining:
+            await self.executor.run(leases.pass_on(run_id))
+            return
+        token = os.urandom(12).hex()
+        self._runs[token] = None
+        try:
+            retention_ms, echo = self.settings.chosen_retention_ms, self._observers.want_events
+            claim = await self.executor.run(claims.claim(run_id, token, self._id, retention_ms, echo))
+            if isinstance(claim, Claim):
+                owned = OwnedRun(self.executor, self._pacer, self._observers, run_id, token, claim)
+                self._runs[token] = owned
+                if self.is_draining:
+                    owned.signal.leave_after_step()
+                on_claimed()
+                with contextlib.suppress(Parked):
+                    await self._drive(owned, claim)
+            elif claim == "full":
+                log.error("Run %r stays queued: %s", run_id, FULL_MESSAGE)
+            elif claim == "newer":
+                log.warning("Run %r was stored by a newer release, and is left for a newer worker.", run_id)
+        finally:
+            del self._runs[token]
+
+    async def _drive(self, owned: OwnedRun, claim: Claim) -> None:
+        try:
+            run = decode_run(claim.spec)
+        except InvalidRun as error:
+            await owned.finish(Ending("error", error=str(error), error_code=error.code))
+            return
+        entries = await self._read_session(run.session_id, claim)
+        if entries is None:
+            log.warning("Run %r continues a newer release's session, and is left for it.", run.run_id)
+            await owned.hand_over(_NEWER_FORMAT_REST_MS)
+            return
+        meter = RedisMeter(owned, claim, self.settings.cutoff_tokens_per_second)
+        host = Host(owned, meter, owned.mailbox, owned.signal, owned.clock, claim.tag, entries)
+        del claim, entries
+        ending = await Driver(run, self._planner, host).drive()
+        if ending is None:
+            await owned.hand_over()
+        else:
+            level = logging.WARNING if ending.reason == "error" else logging.INFO
+            log.log(level, "Run %r ended: %s", run.run_id, ending.error_code or ending.reason)
+
+    async def _read_session(self, session_id: str, claim: Claim) -> list[Entry] | None:
+        """None if a newer release wrote part of it."""
+        stored = claim.entries
+        while (position := claim.first_entry + len(stored)) < claim.transcript_length:
+            page = await self.executor.run(sessions.transcript_page(session_id, position))
+            if not page:
+                break
+            stored += page
+        entries = [from_json(entry) for entry in stored]
+        stored.clear()
+        if any(entry["v"] > FORMAT for entry in entries):
+            return None
+        return [Entry.model_validate(entry) for entry in entries]
+
+    def _on_hint(self, channel: str, message: bytes | None) -> None:
+        token, _, cancel = (message or b"").decode(errors="replace").partition(" ")
+        if owned := self._runs.get(token):
+            owned.hint(cancel)
+
+    async def _reconcile(self) -> float:
+        """Hints get lost, so compare what Redis says this worker owns with what it is driving."""
+        driving = {token: owned for token, owned in self._runs.items() if owned}
+        recorded = await self.executor.run(leases.owned(self._id))
+        for token, owned in driving.items():
+            # Either it is gone, or it carries the mark of a signal. A write tells which.
+            if token not in recorded:
+                owned.hint()
+        for marked, run_id in recorded.items():
+            token = marked.removesuffix("!")
+            if token not in self._runs and token not in driving:
+                await self.executor.run(leases.let_go(run_id, token, self._id))
+        return RECONCILE_SECONDS
+
+    def _about(self) -> bytes:
+        return to_json(
+            {"queues": sorted(self._queues()), "runs": len(self._runs), "draining": self.is_draining}
+        )

@@ -1,0 +1,47 @@
+"""Recording a run that arrived as a `runyard.submit` Celery task."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+from runyard_shared.errors import InvalidRun, RedisFull, RunConflict, RunyardError, SessionBusy
+from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.submission import Submission, submit
+
+log = logging.getLogger("runyard.worker")
+
+_PLACEHOLDER_PROMPT = "(This run's spec was refused.)"
+
+
+async def record_task(
+    executor: AsyncExecutor, task_id: str, spec: object, delay_ms: float, retention_ms: int | None
+) -> None:
+    """Nobody is there to catch an error, so a refused spec becomes a killed run."""
+
+    async def store(submission: Submission, error: RunyardError | None = None) -> None:
+        while True:
+            try:
+                return await executor.run(submit([submission], retention_ms, {"task": task_id}, error))
+            except RedisFull as full:
+                log.error("Task %r is waiting: %s", task_id, full)
+                await asyncio.sleep(1)
+
+    try:
+        submission = Submission.of(spec, task_id)  # type: ignore[arg-type]
+        if delay_ms > 0:
+            run = submission.run
+            later = {"delay_ms": run.delay_ms + delay_ms, "expires_in_ms": run.expires_in_ms + delay_ms}
+            submission = replace(submission, run=run.model_copy(update=later))
+        await store(submission)
+        return
+    except (InvalidRun, RunConflict, SessionBusy) as error:
+        refusal = error
+    log.warning("Task %r was refused: %s", task_id, refusal)
+    chosen_id = spec.get("runId", spec.get("run_id")) if isinstance(spec, Mapping) else None
+    for run_id in (task_id,) if isinstance(refusal, RunConflict) else (chosen_id or task_id, task_id):
+        try:
+            await store(Submission.of({"runId": run_id, "prompt": _PLACEHOLDER_PROMPT}), refusal)
+        except (InvalidRun, RunConflict):
+            continue
+        return

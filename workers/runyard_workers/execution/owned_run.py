@@ -1,0 +1,132 @@
+"""A claimed run's journal and inbox, in Redis."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.claims import Claim, WriteReply
+from runyard_shared.store.runs import decode_event
+from runyard_shared.store.scripts import Argument
+from runyard_shared.store.submission import error_fields, json_fields
+from runyard_shared.wire.journal import Entry
+from runyard_shared.wire.result import Artifact
+from runyard_workers.execution.writer import Pacer, Writer
+from runyard_workers.mailbox import Mailbox
+from runyard_workers.observing import Observers
+from runyard_workers.protocols import Ending, Parked
+from runyard_workers.stopping import LOST, Signal, TimeLimit
+
+log = logging.getLogger("runyard.worker")
+
+
+class OwnedRun:
+    def __init__(
+        self,
+        executor: AsyncExecutor,
+        pacer: Pacer,
+        observers: Observers,
+        run_id: str,
+        token: str,
+        claim: Claim,
+    ) -> None:
+        self.run_id = run_id
+        self.signal = Signal()
+        self.clock = TimeLimit(self.signal, claim.elapsed_ms)
+        self.writer = Writer(executor, pacer, run_id, token, self._standing, self._on_reply)
+        self.mailbox = Mailbox(claim.messages_taken, lambda taken: self.writer.set_field("taken", taken))
+        self.compactions_asked = claim.compactions_asked
+        self.nudged = asyncio.Event()
+        """Set when Redis has news for this run."""
+        self._observers = observers
+        self._echo = int(observers.want_events)
+        self._on_reply(WriteReply("ok", mail=claim.mail, events=claim.events), claim.messages_taken)
+
+    def append(self, entry: Entry) -> None:
+        self.writer.add((b"c" if entry.kind == "compaction" else b"j") + to_json(entry))
+
+    def emit(self, stream: str, type: str, data: Mapping[str, Any]) -> None:
+        self.writer.add_event(stream, type, data)
+
+    def emit_delta(self, stream: str, type: str, text: str, *, first: bool) -> None:
+        self.writer.add_delta(stream, type, text, first)
+
+    def begin_attempt(self, number: int) -> None:
+        self.writer.set_field("attempts", number)
+
+    def add_artifact(self, artifact: Artifact) -> None:
+        self.writer.add(b"a" + to_json(artifact))
+
+    def mark_replied(self) -> None:
+        self.writer.add(b"r")
+
+    def enter(self, user_code: str | None) -> None:
+        self.writer.add(b"i" + (user_code or "").encode())
+
+    async def commit(self) -> None:
+        await self.write("commit")
+
+    async def finish(self, ending: Ending) -> bool:
+        lines = (
+            ending.reason.encode(),
+            b"1" if ending.yields_to_steering else b"",
+            json_fields({"text": ending.text, "output": ending.output, "data": ending.data}),
+            error_fields(ending.error_code, ending.error),
+            to_json(ending.artifact) if ending.artifact else b"",
+        )
+        return await self._leave("finish", b"\n".join(lines))
+
+    async def park(self, why: Mapping[str, Any]) -> None:
+        """Raises `Parked`, or returns if there is already news."""
+        if await self._leave("park", to_json(why)):
+            raise Parked
+
+    async def hand_over(self, rest_ms: int = 0) -> None:
+        await self._leave("hand_over", rest_ms)
+
+    async def write(self, script: str, argument: Argument = "") -> WriteReply:
+        """Raises `Aborted` unless the run is still ours and still wanted."""
+        reply = await self.writer.write(script, argument)
+        if reply.verdict == "lost":
+            self.signal.abort(LOST)
+        self.signal.check()
+        return reply
+
+    def hint(self, cancel: str = "") -> None:
+        """Redis has news: a cancel, which is obeyed at once, or something that a write will fetch."""
+        if cancel:
+            self._cancel(cancel)
+        elif not self.writer.is_closed:
+            self.nudged.set()
+            self.writer.write("commit")
+
+    async def _leave(self, script: str, argument: Argument) -> bool:
+        if (await self.writer.write(script, argument)).verdict == "again":
+            return False
+        self.writer.is_closed = True
+        return True
+
+    def _cancel(self, reason: str) -> None:
+        if not self.signal.aborted:
+            self.mailbox.announce({"type": "cancel", "reason": reason})
+            self.signal.abort(reason)
+
+    def _standing(self) -> tuple[int, int, int]:
+        return self.mailbox.received, self._echo, int(self.clock.elapsed_ms)
+
+    def _on_reply(self, reply: WriteReply, seen: int) -> None:
+        if reply.verdict == "lost":
+            self.writer.is_closed = True
+            self.signal.abort(LOST)
+            return
+        self.compactions_asked = max(self.compactions_asked, reply.compactions_asked)
+        # Another write in flight may have brought some of these already.
+        for text in reply.mail[self.mailbox.received - seen :]:
+            self.mailbox.deliver(text)
+        for event in reply.events:
+            self._observers.notify(decode_event(event))
+        if reply.cancel:
+            self._cancel(reply.cancel)

@@ -1,0 +1,1 @@
+"""The attempt loop in one process, with no Redis."""

@@ -1,0 +1,93 @@
+"""A journal that keeps only what a run's result needs."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.journal import Entry
+from runyard_shared.wire.result import Artifact, RunResult
+from runyard_shared.wire.spec import PreparedRun
+from runyard_workers.local.meter import MemoryMeter
+from runyard_workers.observing import Observers
+from runyard_workers.protocols import Ending
+
+
+class MemoryJournal:
+    def __init__(self, run: PreparedRun, observers: Observers) -> None:
+        self.meter = MemoryMeter(run.run_id, lambda data: self.emit("usage", "usage", data))
+        self.result: RunResult | None = None
+        self._run = run
+        self._observers = observers
+        self._started = time.monotonic()
+        self._seq = 0
+        self._attempts = 0
+        self._artifacts: list[Artifact] = []
+        self._has_replied = False
+
+    def append(self, entry: Entry) -> None:
+        """Nothing here resumes."""
+
+    def emit(self, stream: str, type: str, data: Mapping[str, Any]) -> None:
+        if self.result is None and self._observers.want_events:
+            self._seq += 1
+            run, now = self._run, time.time_ns() // 1_000_000
+            event = RunEvent(
+                run_id=run.run_id,
+                seq=self._seq,
+                ts=now,
+                stream=stream,
+                type=type,
+                data=dict(data),
+                session_key=run.lane,
+            )
+            self._observers.notify(event)
+
+    def emit_delta(self, stream: str, type: str, text: str, *, first: bool) -> None:
+        self.emit(stream, type, {"text": text})
+
+    def begin_attempt(self, number: int) -> None:
+        self._attempts = number
+
+    def add_artifact(self, artifact: Artifact) -> None:
+        self._artifacts.append(artifact)
+
+    def mark_replied(self) -> None:
+        if not self._has_replied:
+            self._has_replied = True
+            self.emit("lifecycle", "has_replied", {})
+
+    def enter(self, user_code: str | None) -> None:
+        """Nothing here outlives a crash."""
+
+    async def commit(self) -> None:
+        await asyncio.sleep(0)
+
+    async def finish(self, ending: Ending) -> bool:
+        # A socket that a kill has just closed leaves on the loop's next turn.
+        await asyncio.sleep(0)
+        run, ok = self._run, ending.reason == "success"
+        result = RunResult(
+            run_id=run.run_id,
+            agent_id=run.agent_id,
+            outcome_id=run.outcome.name,
+            status="completed" if ok else "killed",
+            ok=ok,
+            text=ending.text,
+            output=ending.output,
+            error=ending.error,
+            error_code=ending.error_code,
+            kill_reason=ending.reason,
+            attempts=self._attempts,
+            tokens_spent=self.meter.tokens_spent,
+            cost_usd=self.meter.cost_usd,
+            usage=self.meter.usage.model_copy(),
+            artifacts=[*self._artifacts, ending.artifact] if ending.artifact else self._artifacts,
+            duration_ms=max(1, round((time.monotonic() - self._started) * 1000)),
+            payout=run.outcome.payout_amount if ok else 0,
+            data=ending.data,
+        )
+        self.emit("final", "result", result.to_wire())
+        self.result = result
+        return True

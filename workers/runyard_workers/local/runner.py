@@ -1,0 +1,82 @@
+"""`run_agent` and `run_agent_mock`."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+
+from runyard_shared.errors import InvalidRun
+from runyard_shared.settings import load_settings
+from runyard_shared.wire.prepare import Spec, new_id, prepare
+from runyard_shared.wire.result import RunResult
+from runyard_workers.driver import Driver
+from runyard_workers.hook import Hook
+from runyard_workers.local.journal import MemoryJournal
+from runyard_workers.mailbox import Mailbox
+from runyard_workers.observing import Observers
+from runyard_workers.planning import Planner
+from runyard_workers.protocols import Host
+from runyard_workers.runtime import Runtime
+from runyard_workers.stopping import Signal, TimeLimit
+
+KillCheck = Callable[[], bool | Awaitable[bool]]
+
+_KILL_CHECK_SECONDS = 0.02
+
+
+async def run_agent(
+    spec: Spec,
+    runtime: Hook | None = None,
+    api_key: str | None = None,
+    on_kill_signal: KillCheck | None = None,
+) -> RunResult:
+    """Run a spec in this process. A true `on_kill_signal()` ends it `competitor_won`, also in mid-call."""
+    return await _run(spec, Planner(runtime or Runtime(), load_settings(), api_key), on_kill_signal)
+
+
+async def run_agent_mock(
+    spec: Spec, runtime: Hook | None = None, on_kill_signal: KillCheck | None = None
+) -> RunResult:
+    """The same, on the `mock` provider whatever the spec names."""
+    return await _run(spec, Planner(runtime or Runtime(), load_settings(), only_mock=True), on_kill_signal)
+
+
+async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -> RunResult:
+    run = prepare(spec)
+    if run.budgets and not planner.only_mock:
+        raise InvalidRun(
+            "budgets live in Redis, so run_agent cannot keep them. Submit the run with a Client, "
+            "or leave them out and set agent.costCeiling."
+        )
+    signal = Signal()
+    journal = MemoryJournal(run, Observers(planner.hook))
+    journal.emit("lifecycle", "started", {})
+    host = Host(journal, journal.meter, Mailbox(), signal, TimeLimit(signal), tag=new_id())
+    watcher = None
+    if on_kill_signal is not None and not await _is_killed(on_kill_signal, signal):
+        watcher = asyncio.create_task(_watch(on_kill_signal, signal))
+    try:
+        await Driver(run, planner, host).drive()
+    finally:
+        if watcher is not None:
+            watcher.cancel()
+    if watcher is not None and watcher.done() and not watcher.cancelled():
+        watcher.result()
+    assert journal.result is not None
+    return journal.result
+
+
+async def _is_killed(check: KillCheck, signal: Signal) -> bool:
+    answer = check()
+    if await answer if inspect.isawaitable(answer) else answer:
+        signal.abort("competitor_won")
+    return signal.aborted
+
+
+async def _watch(check: KillCheck, signal: Signal) -> None:
+    try:
+        while not await _is_killed(check, signal):  # noqa: ASYNC110 (a plain function can only be polled)
+            await asyncio.sleep(_KILL_CHECK_SECONDS)
+    except Exception:
+        # A kill switch that is broken must not leave the run going. The caller gets its error.
+        signal.abort("error")
+        raise

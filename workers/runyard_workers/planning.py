@@ -1,0 +1,135 @@
+"""Resolves a run against a hook, so that every unknown name is found before any paid call."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from runyard_shared.errors import ConfigurationError, unknown_name
+from runyard_shared.settings import Settings
+from runyard_shared.wire import spec
+from runyard_shared.wire.messages import ToolDefinition
+from runyard_shared.wire.plain import scrub
+from runyard_shared.wire.result import Artifact
+from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.agent.plan import Criterion, Model, Plan, ToolPolicy
+from runyard_workers.agent.prompts import system_prompt
+from runyard_workers.agent.user_code import await_all, is_own_failure
+from runyard_workers.context import RunContext
+from runyard_workers.hook import Hook
+from runyard_workers.models.factory import canonical_kind, create_adapter
+from runyard_workers.models.http_adapter import HttpAdapter
+from runyard_workers.providers import Profile
+from runyard_workers.registry import Registry
+from runyard_workers.runtime import Runtime
+from runyard_workers.tools.threads import call_maybe_sync
+from runyard_workers.validators.builtin import BUILTIN_VALIDATORS
+from runyard_workers.validators.schema import check_schema_usable
+
+log = logging.getLogger("runyard.validators")
+
+
+@dataclass
+class Planner:
+    hook: Hook
+    settings: Settings
+    api_key: str | None = field(default=None, repr=False)
+    """Beats every other key for the run's own provider."""
+    only_mock: bool = False
+
+    def __post_init__(self) -> None:
+        self.registry = self.hook._registry if isinstance(self.hook, Runtime) else Registry()
+
+    def plan(self, run: PreparedRun) -> Plan:
+        if run.runtime_id != "agent":
+            raise ConfigurationError(unknown_name("backend", run.runtime_id, ["agent"]))
+        agent = self.registry.agent_for(run)
+        choices = [(run.provider or agent.model_provider, run.model or agent.model_id)]
+        choices += [(fallback.provider, fallback.model) for fallback in agent.fallbacks]
+        if type(self.hook).model in (Hook.model, Runtime.model) and not self.only_mock:
+            for fallback in agent.fallbacks:
+                self.registry.profile(fallback.provider)
+        if agent.output_schema is not None:
+            check_schema_usable(agent.output_schema)
+        tools = [ToolDefinition.model_validate(tool) for tool in self.hook.tools(agent)]
+
+        async def open_model(index: int) -> Model:
+            provider, model = choices[index]
+            same = (provider, model) == (run.provider, run.model)
+            chosen = run if same else run.model_copy(update={"provider": provider, "model": model})
+            own_provider = _profile_name(provider) == _profile_name(choices[0][0])
+            return await self._open_model(chosen, agent, self.api_key if own_provider else None)
+
+        return Plan(
+            run=run,
+            agent=agent,
+            hook=self.hook,
+            settings=self.settings,
+            system=system_prompt(scrub(self.hook.enrich_prompt(agent) or ""), agent, run),
+            tools=tools,
+            policies={tool.name: self._policy(tool.name) for tool in tools},
+            criteria=[self._criterion(criterion) for criterion in run.outcome.success_criteria],
+            open_model=open_model,
+        )
+
+    async def _open_model(self, run: PreparedRun, agent: AgentConfig, api_key: str | None) -> Model:
+        adapter = create_adapter("mock", "mock") if self.only_mock else self.hook.model(run)
+        profile = None if self.only_mock else self.registry.find_profile(run.provider or "")
+        profile = profile or Profile(adapter.provider, "mock")
+        base_url = None
+        if isinstance(adapter, HttpAdapter):
+            if own_key := api_key or await profile.key_for(run):
+                adapter = adapter.with_key(own_key)
+            api_key, base_url = adapter.api_key, adapter.base_url
+        adapter.check_ready()
+        kind = canonical_kind(adapter.provider) or adapter.provider
+        price = self.registry.prices.lookup(
+            kind, adapter.model_id, base_url=base_url, params=agent.model_params
+        )
+        return Model(profile.name, adapter, price, profile.limit(api_key))
+
+    def _policy(self, name: str) -> ToolPolicy:
+        tool = self.registry.tools.get(name)
+        return ToolPolicy(tool.idempotent, tool.timeout) if tool else ToolPolicy()
+
+    def _criterion(self, criterion: spec.Criterion) -> Criterion:
+        name, validators = criterion.name or criterion.validator, self.registry.validators
+        if builtin := BUILTIN_VALIDATORS.get(criterion.validator):
+            check = builtin(criterion.params)
+            return Criterion(name, lambda artifact, ctx: check(artifact, ctx.run))
+        if criterion.validator not in validators:
+            raise ConfigurationError(
+                unknown_name("validator", criterion.validator, {*validators, *BUILTIN_VALIDATORS})
+            )
+
+        async def problem(artifact: Artifact, ctx: RunContext) -> str | None:
+            asking = _ask_validator(validators[criterion.validator], artifact, criterion.params, ctx)
+            [answer] = await await_all(
+                {asking: f"validator {criterion.validator!r} of run {ctx.run.run_id!r}"}
+            )
+            return answer
+
+        return Criterion(name, problem)
+
+
+def _profile_name(provider: str | None) -> str | None:
+    return canonical_kind(provider or "") or provider
+
+
+async def _ask_validator(
+    validator: Callable[..., Any], artifact: Artifact, params: dict[str, Any], ctx: RunContext
+) -> str | None:
+    try:
+        verdict = await call_maybe_sync(validator, artifact.model_copy(deep=True), params, ctx)
+    except BaseException as error:
+        if not is_own_failure(error):
+            raise
+        log.warning("A validator of run %r failed.", ctx.run.run_id, exc_info=error)
+        return scrub(f"The validator failed: {type(error).__name__}: {error}")
+    if verdict is True:
+        return None
+    if isinstance(verdict, str) and verdict:
+        return scrub(verdict)
+    return (
+        "The criterion was not met." if not verdict else "The validator must return True, False or a reason."
+    )

@@ -1,0 +1,147 @@
+"""What the attempt loop needs from its surroundings. Each has a Redis form and an in-memory form."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from runyard_shared.wire.journal import Entry
+from runyard_shared.wire.result import Artifact, KillReason
+from runyard_shared.wire.usage import Usage
+from runyard_workers.stopping import Signal, TimeLimit
+
+
+@dataclass(slots=True)
+class Ending:
+    reason: KillReason
+    text: str | None = None
+    output: Any = None
+    data: dict[str, Any] | None = None
+    error: str | None = None
+    error_code: str | None = None
+    artifact: Artifact | None = None
+    """The passing attempt's. It counts only if the run really ends here."""
+    yields_to_steering: bool = False
+
+
+class Parked(BaseException):
+    """The run has given up its worker, and will be resumed from its journal."""
+
+
+class Journal(Protocol):
+    """Changes made with no `await` between them are stored together or not at all."""
+
+    def append(self, entry: Entry) -> None: ...
+
+    def emit(self, stream: str, type: str, data: Mapping[str, Any]) -> None: ...
+
+    def emit_delta(self, stream: str, type: str, text: str, *, first: bool) -> None:
+        """May be merged with the deltas beside it."""
+
+    def begin_attempt(self, number: int) -> None: ...
+
+    def add_artifact(self, artifact: Artifact) -> None: ...
+
+    def mark_replied(self) -> None:
+        """Publishes `has_replied`, unless the run already has."""
+
+    def enter(self, user_code: str | None) -> None:
+        """Names what to blame if the process dies now. None once that code has returned."""
+
+    async def commit(self) -> None:
+        """Returns once everything so far is stored and the run is still ours."""
+
+    async def finish(self, ending: Ending) -> bool:
+        """False if there is steering to answer first."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderLimit:
+    id: str
+    """Stands for a profile and a key. The key cannot be had from it."""
+    requests: int | None = None
+    tokens: int | None = None
+    concurrent: int | None = None
+
+
+@dataclass(slots=True)
+class Ask:
+    """A request for a hold."""
+
+    id: str
+    provider: str
+    model: str
+    limit: ProviderLimit
+    input_tokens: int
+    least_output: int
+    wanted_output: int
+    input_nano: int
+    nano_per_output_token: float | None
+    """None if the model has no price."""
+    is_final: bool
+    """False if the caller can come back with a tighter bound, and so would rather not wait for a top-up."""
+    is_turn: bool
+    """A turn may park, and gives way to steering. A call from inside a tool does neither."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    id: str
+    output_tokens: int
+    lowered_by: str | None = None
+    """The account that lowered the output limit."""
+    can_be_topped_up: bool = False
+
+
+class HoldRefused(Exception):
+    def __init__(self, why: Literal["exhausted", "unpriced", "deleted"], account: str) -> None:
+        self.why = why
+        self.account = account
+        """`run:<id>`, `race:<id>` or `budget:<name>`."""
+
+
+class NewMail(Exception):
+    """Something in the inbox must be taken before the next turn."""
+
+
+class Meter(Protocol):
+    @property
+    def tokens_spent(self) -> int: ...
+
+    @property
+    def is_capped(self) -> bool: ...
+
+    def set_ceiling(self, tokens: int | None, nano: int | None) -> None: ...
+
+    async def hold(self, ask: Ask) -> Grant:
+        """Waits its turn. Raises `HoldRefused`, and for a turn also `NewMail` or `Parked`."""
+
+    def settle(self, grant: Grant, usage: Usage | None, nano: int | None) -> None:
+        """No usage means that the call cost nothing. No nano means that the model has no price."""
+
+    def cool_down(self, limit: ProviderLimit, seconds: float) -> None: ...
+
+
+class Inbox(Protocol):
+    @property
+    def unread(self) -> Sequence[str]: ...
+
+    def take(self) -> list[str]:
+        """The caller journals the messages before its next `await`."""
+
+    def subscribe(self, listener: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
+        """Tells the listener of each control message. Returns the way to stop."""
+
+
+@dataclass(slots=True)
+class Host:
+    """One run's surroundings."""
+
+    journal: Journal
+    meter: Meter
+    inbox: Inbox
+    signal: Signal
+    clock: TimeLimit
+    tag: str = ""
+    """Marks this run's own entries."""
+    entries: list[Entry] = field(default_factory=list)
+    """The session so far, this run's earlier steps included."""

@@ -1,0 +1,41 @@
+"""What has been registered on a runtime."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from runyard_shared.errors import ConfigurationError, unknown_name
+from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.models.factory import PROVIDER_KINDS, canonical_kind
+from runyard_workers.models.pricing import PriceBook
+from runyard_workers.providers import Profile
+from runyard_workers.tools.function import FunctionTool
+
+_BUILTIN_PROFILES = {kind: Profile(kind, kind) for kind in PROVIDER_KINDS}
+
+
+@dataclass(slots=True)
+class Registry:
+    tools: dict[str, FunctionTool] = field(default_factory=dict)
+    validators: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    agents: dict[str, AgentConfig] = field(default_factory=dict)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    prices: PriceBook = field(default_factory=PriceBook)
+
+    def find_profile(self, name: str) -> Profile | None:
+        name = canonical_kind(name) or name
+        return self.profiles.get(name) or _BUILTIN_PROFILES.get(name)
+
+    def profile(self, name: str) -> Profile:
+        profile = self.find_profile(name)
+        if profile is None:
+            raise ConfigurationError(unknown_name("provider", name, {*self.profiles, *PROVIDER_KINDS}))
+        return profile
+
+    def agent_for(self, run: PreparedRun) -> AgentConfig:
+        agent = run.agent or self.agents.get(run.agent_id)
+        if agent is None and run.provider is None:
+            agent = self.agents.get("default")
+        if agent is None:
+            return AgentConfig(id=run.agent_id)
+        return agent if agent.id else agent.model_copy(update={"id": run.agent_id})

@@ -1,0 +1,174 @@
+"""The registry of what a worker offers to runs."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar, overload
+
+from runyard_shared.errors import ConfigurationError, InvalidRun, unknown_name
+from runyard_shared.wire.messages import ToolCall, ToolDefinition
+from runyard_shared.wire.plain import NotPlain, to_plain
+from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.context import RunContext
+from runyard_workers.hook import Hook, named_model
+from runyard_workers.models.adapter import ModelAdapter
+from runyard_workers.models.factory import canonical_kind
+from runyard_workers.models.openai_chat import LimitField
+from runyard_workers.providers import KeySource, Profile
+from runyard_workers.registry import Registry
+from runyard_workers.tools.function import FunctionTool, ToolError
+from runyard_workers.validators.builtin import BUILTIN_VALIDATORS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Runtime(Hook):
+    """The standard hook. Register on it, subclass it, and name it in `runyard worker --app`."""
+
+    _registry: Registry
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "Runtime":
+        # Here, so that a subclass need not call `super().__init__()`.
+        runtime = super().__new__(cls)
+        runtime._registry = Registry()
+        return runtime
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        idempotent: bool = False,
+        timeout: float | None = 60,
+    ) -> Callable[[F], F]: ...
+
+    def tool(self, function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
+        """Offer a sync or async function to agents whose `toolAccess` names it.
+
+        A call that a crash or its `timeout` interrupts is repeated only if it is `idempotent`.
+        """
+
+        def register(function: F) -> F:
+            tool = FunctionTool(function, **options)
+            _add(self._registry.tools, "tool", tool.definition.name, tool)
+            return function
+
+        return register if function is None else register(function)
+
+    @overload
+    def validator(self, function: F, /) -> F: ...
+
+    @overload
+    def validator(self, function: str | None = None, /, *, name: str | None = None) -> Callable[[F], F]: ...
+
+    def validator(
+        self, function: F | str | None = None, /, *, name: str | None = None
+    ) -> F | Callable[[F], F]:
+        """Offer `(artifact, params, ctx)` as a success criterion. It returns True, or False or a reason."""
+        chosen = function if isinstance(function, str) else name
+
+        def register(function: F) -> F:
+            own_name = chosen or function.__name__
+            if own_name in BUILTIN_VALIDATORS:
+                raise ConfigurationError(f"{own_name!r} is a built-in validator. Choose another name.")
+            _add(self._registry.validators, "validator", own_name, function)
+            return function
+
+        return register(function) if callable(function) else register
+
+    def add_agent(self, config: AgentConfig | Mapping[str, Any]) -> AgentConfig:
+        """Runs without an `agent` of their own select it by `agentId`. With no `id` it is the default."""
+        try:
+            agent = AgentConfig.parse(to_plain(config))
+        except NotPlain as error:
+            raise InvalidRun(str(error)) from None
+        agent.id = agent.id or "default"
+        _add(self._registry.agents, "agent", agent.id, agent)
+        return agent
+
+    def add_provider(
+        self,
+        name: str,
+        kind: str | None = None,
+        base_url: str | None = None,
+        api_key: str | KeySource | None = None,
+        requests_per_minute: int | None = None,
+        tokens_per_minute: int | None = None,
+        max_concurrent: int | None = None,
+        *,
+        limit_field: LimitField | None = None,
+    ) -> None:
+        """Name a profile, or give a built-in provider limits. They hold per key, across all workers."""
+        name = canonical_kind(name) or name
+        kind = canonical_kind(kind or name) or kind or name
+        limits = (requests_per_minute, tokens_per_minute, max_concurrent)
+        _add(
+            self._registry.profiles,
+            "provider",
+            name,
+            Profile(name, kind, base_url, api_key, *limits, limit_field),
+        )
+
+    def set_price(
+        self,
+        model: str,
+        input: float,
+        output: float,
+        *,
+        cached_input: float | None = None,
+        cache_write: float | None = None,
+    ) -> None:
+        """USD per million tokens. It overrides the bundled price."""
+        self._registry.prices.set_price(
+            model, input=input, output=output, cached_input=cached_input, cache_write=cache_write
+        )
+
+    def model(self, run: PreparedRun) -> ModelAdapter:
+        provider, model = named_model(run)
+        return self._registry.profile(provider).adapter(model)
+
+    def tools(self, agent: AgentConfig | str) -> list[ToolDefinition]:
+        access = self._agent(agent).tool_access
+        tools = self._registry.tools
+        for pattern in access:
+            if pattern not in tools and not any(mark in pattern for mark in "*?["):
+                raise ConfigurationError(unknown_name("tool", pattern, tools))
+        return [tool.definition for name, tool in tools.items() if _allows(access, name)]
+
+    async def dispatch(
+        self, agent: AgentConfig | str, calls: Sequence[ToolCall], ctx: RunContext | None = None
+    ) -> list[str | Exception]:
+        config = self._agent(agent)
+        if len(calls) == 1:
+            return [await self._call(config, calls[0], ctx)]
+        return await asyncio.gather(*(self._call(config, call, ctx) for call in calls))
+
+    async def _call(self, agent: AgentConfig, call: ToolCall, ctx: RunContext | None) -> str | Exception:
+        tool = self._registry.tools.get(call.name)
+        if tool is None or not _allows(agent.tool_access, call.name):
+            allowed = (name for name in self._registry.tools if _allows(agent.tool_access, name))
+            return ToolError(unknown_name("tool", call.name, allowed))
+        try:
+            return await tool.call(call.arguments or {}, ctx)
+        except Exception as error:
+            return error
+
+    def _agent(self, agent: AgentConfig | str) -> AgentConfig:
+        if isinstance(agent, str):
+            return self._registry.agents.get(agent) or AgentConfig()
+        return agent if isinstance(agent, AgentConfig) else AgentConfig.parse(agent)
+
+
+def _allows(access: Sequence[str], name: str) -> bool:
+    return name in access or any(fnmatchcase(name, pattern) for pattern in access)
+
+
+def _add(registered: dict[str, Any], kind: str, name: str, value: object) -> None:
+    if name in registered:
+        raise ConfigurationError(f"A {kind} named {name!r} is already registered. Give each its own name.")
+    registered[name] = value
