@@ -1,12 +1,14 @@
 """Submit agent runs, follow them and stop them. Importing this loads neither Celery nor a provider SDK."""
 
-from runyard.async_client import AsyncClient, AsyncRunHandle
-from runyard.client import Client, RunHandle
+from runyard.async_client import AsyncClient, AsyncRaceHandle, AsyncRunHandle
+from runyard.client import Client, RaceHandle, RunHandle
 from runyard_shared.errors import (
+    BudgetNotFound,
     ConfigurationError,
     InvalidArgument,
     InvalidRun,
     LogBehind,
+    RaceNotFound,
     RedisFull,
     RedisUnavailable,
     RunConflict,
@@ -17,10 +19,11 @@ from runyard_shared.errors import (
     WaitTimeout,
     WrongState,
 )
+from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import assert_serializable, prepare
-from runyard_shared.wire.result import Artifact, Check, RunPage, RunResult, RunSummary
+from runyard_shared.wire.result import Artifact, Check, RaceResult, RunPage, RunResult, RunSummary
 from runyard_shared.wire.spec import AgentConfig, Criterion, DeliveryPolicy, Outcome, PreparedRun, RunSpec
 from runyard_shared.wire.usage import Usage
 
@@ -28,7 +31,10 @@ __all__ = [
     "AgentConfig",
     "Artifact",
     "AsyncClient",
+    "AsyncRaceHandle",
     "AsyncRunHandle",
+    "Budget",
+    "BudgetNotFound",
     "Check",
     "Client",
     "ConfigurationError",
@@ -40,6 +46,9 @@ __all__ = [
     "Message",
     "Outcome",
     "PreparedRun",
+    "RaceHandle",
+    "RaceNotFound",
+    "RaceResult",
     "RedisFull",
     "RedisUnavailable",
     "RunConflict",

@@ -3,21 +3,25 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from runyard import plans
+from runyard.plans import base, budgets, control, races
+from runyard.plans import runs as plans
+from runyard.plans.budgets import KEEP, Keep, When
 from runyard.waits import EventsWait, ResultsWait, Wait, wait_async
 from runyard_shared.settings import load_settings
 from runyard_shared.store import runs
 from runyard_shared.store.address import RedisAddress
 from runyard_shared.store.async_executor import AsyncExecutor
+from runyard_shared.store.control import delete as delete_run
 from runyard_shared.store.hints import HintHub
 from runyard_shared.store.scripts import Op
 from runyard_shared.store.submission import Submission
+from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.messages import Message
 from runyard_shared.wire.prepare import Spec
-from runyard_shared.wire.result import RunPage, RunResult, RunSummary
+from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
 from runyard_shared.wire.spec import PreparedRun
 
 T = TypeVar("T")
@@ -56,6 +60,44 @@ class AsyncClient:
     ) -> AsyncGenerator[RunResult, None]:
         return self._wait(ResultsWait((handle.id for handle in handles), timeout))
 
+    async def cancel_many(self, labels: Mapping[str, str], reason: str = "user_abort") -> int:
+        return await self._follow(control.cancel_many(labels, reason))
+
+    async def set_budget(
+        self,
+        name: str,
+        tokens: int | Keep | None = KEEP,
+        usd: float | Keep | None = KEEP,
+        period: str | Keep | None = KEEP,
+        on_exhausted: str | Keep = KEEP,
+    ) -> Budget:
+        return await self._follow(
+            budgets.put(name, tokens=tokens, usd=usd, period=period, on_exhausted=on_exhausted)
+        )
+
+    async def budget(self, name: str, at: When | None = None) -> Budget:
+        return await self._follow(budgets.get(name, at))
+
+    async def budgets(self) -> list[Budget]:
+        return await self._follow(budgets.get_all())
+
+    async def delete_budget(self, name: str) -> bool:
+        return await self._follow(budgets.delete(name))
+
+    async def race(
+        self,
+        specs: Iterable[Spec],
+        race_id: str | None = None,
+        tokens: int | None = None,
+        usd: float | None = None,
+    ) -> "AsyncRaceHandle":
+        return AsyncRaceHandle(
+            self, *await self._follow(races.start(specs, race_id, tokens, usd, self._retention_ms))
+        )
+
+    async def get_race(self, race_id: str) -> "AsyncRaceHandle":
+        return AsyncRaceHandle(self, *await self._follow(races.find(race_id)))
+
     async def close(self) -> None:
         for part in self._links.pop(asyncio.get_running_loop(), ()):
             await part.close()
@@ -80,13 +122,13 @@ class AsyncClient:
     async def _run(self, op: Op[T]) -> T:
         return await self._link()[0].run(op)
 
-    async def _follow(self, plan: plans.Plan[T]) -> T:
-        return await plans.follow_async(plan, self._run)
+    async def _follow(self, plan: base.Plan[T]) -> T:
+        return await base.follow_async(plan, self._run)
 
     def _wait(self, waiting: Wait[T]) -> AsyncGenerator[T, None]:
         return wait_async(*self._link(), waiting)
 
-    async def _handles(self, plan: plans.Plan[list[str]]) -> "list[AsyncRunHandle]":
+    async def _handles(self, plan: base.Plan[list[str]]) -> "list[AsyncRunHandle]":
         return [AsyncRunHandle(self, run_id) for run_id in await self._follow(plan)]
 
 
@@ -116,3 +158,36 @@ class AsyncRunHandle:
 
     async def transcript(self) -> list[Message]:
         return await self._client._follow(plans.transcript(self.id))
+
+    async def cancel(self, reason: str = "user_abort") -> None:
+        await self.send({"type": "cancel", "reason": reason})
+
+    async def steer(self, text: str) -> None:
+        await self.send({"type": "queue_message", "text": text})
+
+    async def send(self, message: Mapping[str, Any]) -> None:
+        await self._client._follow(control.send(self.id, message))
+
+    async def retry(self) -> "AsyncRunHandle":
+        [handle] = await self._client._handles(control.retry(self.id, self._client._retention_ms))
+        return handle
+
+    async def delete(self) -> None:
+        await self._client._run(delete_run(self.id))
+
+
+class AsyncRaceHandle:
+    def __init__(self, client: AsyncClient, race_id: str, run_ids: list[str]) -> None:
+        self.id = race_id
+        self.runs = [AsyncRunHandle(client, run_id) for run_id in run_ids]
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"AsyncRaceHandle({self.id!r})"
+
+    async def cancel(self, reason: str = "user_abort") -> None:
+        await self._client._follow(races.cancel(self.id, reason))
+
+    async def result(self, timeout: float | None = None) -> RaceResult:
+        results = [result async for result in self._client.as_completed(self.runs, timeout)]
+        return races.outcome(self.id, [run.id for run in self.runs], results)

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from runyard import plans
+from runyard.plans import base, budgets, control, races
+from runyard.plans import runs as plans
+from runyard.plans.budgets import KEEP, Keep, When
 from runyard.waits import EventsWait, ResultsWait, wait
 from runyard_shared.settings import load_settings
 from runyard_shared.store import runs
 from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.control import delete as delete_run
 from runyard_shared.store.executor import Executor
 from runyard_shared.store.submission import Submission
+from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.messages import Message
 from runyard_shared.wire.prepare import Spec
-from runyard_shared.wire.result import RunPage, RunResult, RunSummary
+from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
 from runyard_shared.wire.spec import PreparedRun
 
 T = TypeVar("T")
@@ -56,6 +60,47 @@ class Client:
         """Yield each run's result as it ends. `timeout` is for all of them together."""
         return wait(self._executor, ResultsWait((handle.id for handle in handles), timeout))
 
+    def cancel_many(self, labels: Mapping[str, str], reason: str = "user_abort") -> int:
+        """Cancel every live run that has all these labels. Returns how many."""
+        return self._follow(control.cancel_many(labels, reason))
+
+    def set_budget(
+        self,
+        name: str,
+        tokens: int | Keep | None = KEEP,
+        usd: float | Keep | None = KEEP,
+        period: str | Keep | None = KEEP,
+        on_exhausted: str | Keep = KEEP,
+    ) -> Budget:
+        """Create or change a shared budget. Spending and omitted settings are kept; None removes one."""
+        return self._follow(
+            budgets.put(name, tokens=tokens, usd=usd, period=period, on_exhausted=on_exhausted)
+        )
+
+    def budget(self, name: str, at: When | None = None) -> Budget:
+        """`at` selects an earlier period. A time without a zone is UTC."""
+        return self._follow(budgets.get(name, at))
+
+    def budgets(self) -> list[Budget]:
+        return self._follow(budgets.get_all())
+
+    def delete_budget(self, name: str) -> bool:
+        """Its runs end with an error before their next call. False if there was none."""
+        return self._follow(budgets.delete(name))
+
+    def race(
+        self,
+        specs: Iterable[Spec],
+        race_id: str | None = None,
+        tokens: int | None = None,
+        usd: float | None = None,
+    ) -> "RaceHandle":
+        """The first run to pass its criteria wins, and the rest are killed. The caps are for all together."""
+        return RaceHandle(self, *self._follow(races.start(specs, race_id, tokens, usd, self._retention_ms)))
+
+    def get_race(self, race_id: str) -> "RaceHandle":
+        return RaceHandle(self, *self._follow(races.find(race_id)))
+
     def close(self) -> None:
         self._executor.close()
 
@@ -67,10 +112,10 @@ class Client:
     ) -> None:
         self.close()
 
-    def _follow(self, plan: plans.Plan[T]) -> T:
-        return plans.follow(plan, self._executor.run)
+    def _follow(self, plan: base.Plan[T]) -> T:
+        return base.follow(plan, self._executor.run)
 
-    def _handles(self, plan: plans.Plan[list[str]]) -> "list[RunHandle]":
+    def _handles(self, plan: base.Plan[list[str]]) -> "list[RunHandle]":
         return [RunHandle(self, run_id) for run_id in self._follow(plan)]
 
 
@@ -107,3 +152,42 @@ class RunHandle:
     def transcript(self) -> list[Message]:
         """Everything said in this run's session so far."""
         return self._client._follow(plans.transcript(self.id))
+
+    def cancel(self, reason: str = "user_abort") -> None:
+        """Durable, and harmless on a run that has ended. The reason may also be `restart` or `superseded`."""
+        self.send({"type": "cancel", "reason": reason})
+
+    def steer(self, text: str) -> None:
+        """Add a user message before the next model call. Raises `RunEnded` if it is too late."""
+        self.send({"type": "queue_message", "text": text})
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        """The wire form of `cancel` and `steer`."""
+        self._client._follow(control.send(self.id, message))
+
+    def retry(self) -> "RunHandle":
+        """A new run from this killed run's spec."""
+        [handle] = self._client._handles(control.retry(self.id, self._client._retention_ms))
+        return handle
+
+    def delete(self) -> None:
+        """Remove an ended run now, without waiting for its retention."""
+        self._executor.run(delete_run(self.id))
+
+
+class RaceHandle:
+    def __init__(self, client: Client, race_id: str, run_ids: list[str]) -> None:
+        self.id = race_id
+        self.runs = [RunHandle(client, run_id) for run_id in run_ids]
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"RaceHandle({self.id!r})"
+
+    def cancel(self, reason: str = "user_abort") -> None:
+        self._client._follow(races.cancel(self.id, reason))
+
+    def result(self, timeout: float | None = None) -> RaceResult:
+        """Wait until every contestant has ended."""
+        results = self._client.as_completed(self.runs, timeout)
+        return races.outcome(self.id, [run.id for run in self.runs], results)

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncGenerator, Generator, Iterable
 from typing import Generic, TypeVar
 
-from runyard.plans import Plan, follow, follow_async
+from runyard.plans.base import Plan, follow, follow_async
 from runyard_shared.errors import InvalidArgument, LogBehind, RedisUnavailable, WaitTimeout
 from runyard_shared.store import runs
 from runyard_shared.store.async_executor import AsyncExecutor

@@ -30,6 +30,14 @@ class RunNotFound(RunyardError, LookupError):
     code = "run_not_found"
 
 
+class RaceNotFound(RunNotFound):
+    code = "race_not_found"
+
+
+class BudgetNotFound(RunyardError, LookupError):
+    code = "budget_not_found"
+
+
 class RunEnded(RunyardError):
     """The run ended before the message could reach it."""
 

@@ -81,3 +81,15 @@ def stuck_in_a_thread(ctx: RunContext) -> str:
     notes.rpush(f"test:stuck:{ctx.run.run_id}", "")
     time.sleep(600)
     return "never"
+
+
+async def _customer_key(run):
+    if run.labels["customer"] == "broken":
+        raise RuntimeError("vault says sk-leaked-in-an-error")
+    return f"sk-customer-{run.labels['customer']}"
+
+
+runtime.add_provider("narrow", kind="anthropic", max_concurrent=3)
+runtime.add_provider("slow", kind="anthropic", requests_per_minute=4)
+runtime.add_provider("touchy", kind="anthropic")
+runtime.add_provider("theirs", kind="anthropic", api_key=_customer_key, max_concurrent=1)

@@ -17,6 +17,8 @@ from runyard_shared.wire.spec import PreparedRun
 # Celery's Redis transport has four lists a queue. The first, 0, is kept for runs that resume.
 _PRIORITIES = {"high": 3, "normal": 6, "low": 9}
 RUNS_PER_SCRIPT = 100
+# The runtimeId of the record that stands in for a spec that could not be stored.
+REFUSED_RUNTIME = "refused"
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,6 +60,13 @@ class RunResult(WireModel):
     data: Maybe[dict[str, Any]] = None
 
 
+class RaceResult(WireModel):
+    race_id: str
+    winner: RunResult | None
+    results: list[RunResult]
+    """In the order of the specs."""
+
+
 class RunSummary(WireModel):
     """One row of a listing."""
 

@@ -20,7 +20,9 @@ from celery import signals
 from celery.concurrency.base import BasePool
 from celery.worker import state
 
+from runyard_shared.store import control
 from runyard_workers.app_loading import load_runtime
+from runyard_workers.celery_app.revoke import replace_revoke_commands
 from runyard_workers.execution.engine import Engine
 from runyard_workers.execution.intake import record_task
 from runyard_workers.models.factory import preload
@@ -30,6 +32,7 @@ log = logging.getLogger("runyard.worker")
 
 # After the grace, runs are interrupted. This is for their last writes.
 HANDOVER_SECONDS = 3.0
+_REVOKES_PER_SCRIPT = 50
 
 
 class AsyncioPool(BasePool):  # type: ignore[misc]
@@ -45,6 +48,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         self._tasks: set[asyncio.Task[None]] = set()
         self._deadline: float | None = None
         self._bookkeeping: deque[Callable[[], None]] = deque()
+        replace_revoke_commands()
         preload()
         # What start-up allocated lives for ever, and the collector need not walk it again and again.
         gc.freeze()
@@ -85,6 +89,13 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
     def record(self, task_id: str, spec: object, delay_ms: float) -> None:
         executor, retention_ms = self._engine.executor, self._settings.chosen_retention_ms
         self._start(lambda: record_task(executor, task_id, spec, delay_ms, retention_ms), f"task {task_id!r}")
+
+    def revoke(self, task_ids: list[str]) -> None:
+        async def cancel() -> None:
+            for first in range(0, len(task_ids), _REVOKES_PER_SCRIPT):
+                await self._engine.executor.run(control.revoke(task_ids[first : first + _REVOKES_PER_SCRIPT]))
+
+        self._start(cancel, "a revoke")
 
     def on_apply(self, *args: Any, **kwargs: Any) -> None:
         log.error(

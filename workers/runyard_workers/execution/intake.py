@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from runyard_shared.errors import InvalidRun, RedisFull, RunConflict, RunyardError, SessionBusy
 from runyard_shared.store.async_executor import AsyncExecutor
-from runyard_shared.store.submission import Submission, submit
+from runyard_shared.store.submission import REFUSED_RUNTIME, Submission, submit
 
 log = logging.getLogger("runyard.worker")
 
-_PLACEHOLDER_PROMPT = "(This run's spec was refused.)"
+_STAND_IN = {"prompt": "(This run's spec was refused.)", "runtimeId": REFUSED_RUNTIME}
 
 
 async def record_task(
@@ -41,7 +41,7 @@ async def record_task(
     chosen_id = spec.get("runId", spec.get("run_id")) if isinstance(spec, Mapping) else None
     for run_id in (task_id,) if isinstance(refusal, RunConflict) else (chosen_id or task_id, task_id):
         try:
-            await store(Submission.of({"runId": run_id, "prompt": _PLACEHOLDER_PROMPT}), refusal)
+            await store(Submission.of({"runId": run_id, **_STAND_IN}), refusal)
         except (InvalidRun, RunConflict):
             continue
         return

@@ -28,13 +28,17 @@ local function find_budget(name)
   return budget.ledger and budget or nil
 end
 
+local function set_period(ledger, period)
+  local starts, ends = 0, nil
+  if period then starts, ends = period_around(period, NOW) end
+  put(ledger, 'starts', starts)
+  put(ledger, 'ends', ends)
+end
+
 -- A new key each time, so a hold from a past period or a deleted budget cannot settle into it.
 local function open_ledger(budget)
   local ledger = record(key('ledger', int(NOW_US) .. ':' .. budget._name))
-  local starts, ends = 0, nil
-  if budget.period then starts, ends = period_around(budget.period, NOW) end
-  put(ledger, 'starts', starts)
-  put(ledger, 'ends', ends)
+  set_period(ledger, budget.period)
   put(budget, 'ledger', ledger._key)
   return ledger
 end

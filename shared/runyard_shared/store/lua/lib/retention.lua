@@ -7,7 +7,7 @@ local SESSION_MS = 30 * DAY_MS
 local MEMBERS_PER_CHORE = 8
 
 local function keys_of(id)
-  return {key('log', id), key('spec', id), key('members', 'run:' .. id), key('files', id), key('cache', id)}
+  return {key('log', id), key('spec', id), key('members', 'run:' .. id), key('steered', id)}
 end
 
 -- Members are a race's contestants or a run's children. `again` names the chore that goes on.

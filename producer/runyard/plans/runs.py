@@ -1,72 +1,26 @@
-"""What a client call does, written once for both clients.
+"""Submitting and reading runs."""
 
-A plan yields store operations, gets their replies back, and returns the call's result.
-"""
+from collections.abc import Iterable, Mapping
 
-from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
-from typing import Any, TypeVar
-
-from runyard_shared.errors import InvalidArgument, InvalidRun, RunyardError, unknown_name
+from runyard.plans.base import Plan, is_name
+from runyard_shared.errors import InvalidArgument, InvalidRun, unknown_name
 from runyard_shared.store import runs, sessions
-from runyard_shared.store.scripts import Op
 from runyard_shared.store.submission import Submission, submit_all
 from runyard_shared.wire import journal
-from runyard_shared.wire.fields import check_name
 from runyard_shared.wire.messages import Message
-from runyard_shared.wire.plain import scrub
 from runyard_shared.wire.prepare import Spec
 from runyard_shared.wire.result import RunPage, RunSummary
-
-T = TypeVar("T")
-Plan = Generator[Op[Any], Any, T]
 
 DEFAULT_PAGE = 50
 
 
-def follow(plan: Plan[T], run: Callable[[Op[Any]], Any]) -> T:
-    try:
-        op = next(plan)
-        while True:
-            try:
-                reply = run(op)
-            except RunyardError as error:
-                op = plan.throw(error)
-            else:
-                op = plan.send(reply)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-
-
-async def follow_async(plan: Plan[T], run: Callable[[Op[Any]], Awaitable[Any]]) -> T:
-    try:
-        op = next(plan)
-        while True:
-            try:
-                reply = await run(op)
-            except RunyardError as error:
-                op = plan.throw(error)
-            else:
-                op = plan.send(reply)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-
-
-def is_name(value: object) -> bool:
-    try:
-        return isinstance(value, str) and check_name(value) == scrub(value)
-    except ValueError:
-        return False
-
-
-def prepare_all(specs: Iterable[Spec]) -> list[Submission]:
+def prepare_all(specs: Iterable[Spec], id_prefix: str | None = None) -> list[Submission]:
     if isinstance(specs, Mapping | str) or hasattr(specs, "model_fields_set"):
         raise InvalidRun("Expected a list of specs. Put the one spec in a list.")
     submissions = []
     for index, spec in enumerate(specs):
         try:
-            submissions.append(Submission.of(spec))
+            submissions.append(Submission.of(spec, id_prefix and f"{id_prefix}-{index + 1}"))
         except InvalidRun as error:
             raise InvalidRun(f"specs[{index}]: {error}") from None
     return submissions

@@ -1,0 +1,50 @@
+"""Stopping, steering and retrying runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runyard.plans.base import Plan
+from runyard.plans.runs import check_labels, submit
+from runyard_shared.errors import InvalidArgument, WrongState
+from runyard_shared.store import control, runs
+from runyard_shared.store.submission import REFUSED_RUNTIME, Submission
+from runyard_shared.wire.control import Cancel, parse_control
+from runyard_shared.wire.spec import PreparedRun
+
+_RUNS_PER_CANCEL = 50
+
+
+def send(run_id: str, message: Mapping[str, Any]) -> Plan[None]:
+    parsed = parse_control(message)
+    if not isinstance(parsed, Cancel):
+        yield control.steer(run_id, parsed.text)
+    elif (yield control.cancel([run_id], parsed.reason or "user_abort")) == [control.UNKNOWN]:
+        raise runs.not_found(run_id)
+
+
+def cancel_many(labels: Mapping[str, str], reason: str) -> Plan[int]:
+    check_labels(labels)
+    if not labels:
+        raise InvalidArgument("cancel_many needs at least one label, so that it cannot cancel everything.")
+    reason = Cancel.parse({"reason": reason}).reason or "user_abort"
+    cancelled, cursor = 0, ""
+    while True:
+        found, cursor = yield runs.list_step(runs.LIVE, None, labels, cursor, _RUNS_PER_CANCEL)
+        if found:
+            cancelled += (yield control.cancel([run.run_id for run in found], reason)).count(1)
+        if not cursor:
+            return cancelled
+
+
+def retry(run_id: str, retention_ms: int | None) -> Plan[list[str]]:
+    status = yield runs.field(run_id, "status")
+    if status != "killed":
+        raise WrongState(f"Only a killed run can be retried, and {run_id!r} is {status}.")
+    old: PreparedRun = yield runs.spec(run_id)
+    if old.runtime_id == REFUSED_RUNTIME:
+        raise WrongState(f"The spec of {run_id!r} was refused and not stored. Mend it and submit it again.")
+    # What was derived from the old id is derived again, so a run without a session starts afresh.
+    derived = {"sessionId": run_id, "sessionKey": run_id, "sessionFile": f"redis:{run_id}"}
+    fields = {name: value for name, value in old.given_fields().items() if derived.get(name) != value}
+    del fields["runId"], fields["delayMs"]
+    return (yield from submit([Submission.of(fields)], retention_ms))

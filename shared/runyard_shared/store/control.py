@@ -1,0 +1,48 @@
+"""Reaching a run from outside: cancelling, steering and deleting."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from pydantic_core import to_json
+
+from runyard_shared.errors import RedisFull, RunEnded, RunyardError, WrongState
+from runyard_shared.store.failures import FULL_MESSAGE
+from runyard_shared.store.runs import not_found
+from runyard_shared.store.scripts import Op, call, ignore
+
+UNKNOWN = -1
+
+
+def cancel(run_ids: Sequence[str], reason: str) -> Op[list[int]]:
+    """For each: 1 if this cancelled it, 0 if there was nothing to do, or UNKNOWN."""
+    return call("cancel", (reason, "", *run_ids), list)
+
+
+def revoke(task_ids: Sequence[str]) -> Op[None]:
+    return call("cancel", ("user_abort", "remember", *task_ids), ignore)
+
+
+def steer(run_id: str, text: str) -> Op[None]:
+    refusals = {
+        b"ended": RunEnded(f"Run {run_id!r} has ended. Submit a new run with its sessionId to go on."),
+        b"refused": WrongState(f"Run {run_id!r} takes no steering: its bridgeReplyOperation is false."),
+    }
+    return call("steer", (run_id, os.urandom(8).hex(), to_json(text)), raising(run_id, refusals))
+
+
+def delete(run_id: str) -> Op[None]:
+    refusals = {
+        b"live": WrongState(f"Run {run_id!r} has not ended. Cancel it and wait for its result first."),
+        b"needed": WrongState(
+            f"Run {run_id!r} is still needed by its race, parent or sub-runs. Let them end."
+        ),
+    }
+    return call("delete_run", (run_id,), raising(run_id, refusals))
+
+
+def raising(run_id: str, refusals: Mapping[bytes, RunyardError]) -> Callable[[bytes], None]:
+    def decode(reply: bytes) -> None:
+        if reply != b"ok":
+            raise {b"unknown": not_found(run_id), b"full": RedisFull(FULL_MESSAGE), **refusals}[reply]
+
+    return decode

@@ -1,0 +1,25 @@
+-- A budget as a reader sees it.
+--@include budgets
+
+-- A period in which nothing was spent has no ledger.
+local function ledger_at(budget, at)
+  local ledger = record(budget.ledger)
+  if at < num(ledger.starts) then
+    local past = redis.call('ZRANGEBYSCORE', key('periods', budget._name), '(' .. int(at), '+inf', 'LIMIT', 0, 1)[1]
+    ledger = past and record(past) or {}
+  end
+  if ledger.starts and num(ledger.starts) <= at and (not ledger.ends or at < num(ledger.ends)) then return ledger end
+  if not budget.period then return {} end
+  local starts, ends = period_around(budget.period, at)
+  return {starts = starts, ends = ends}
+end
+
+local function budget_view(budget, at)
+  local ledger = ledger_at(budget, at)
+  local function optional(value) return value and int(value) or '' end
+  return {
+    budget._name, optional(budget.cap_tokens), optional(budget.cap_nano), budget.period or '', budget.on_exhausted,
+    int(ledger.spent_tokens), int(ledger.held_tokens), int(ledger.spent_nano), int(ledger.held_nano),
+    optional(ledger.ends and ledger.starts), optional(ledger.ends),
+  }
+end

@@ -1,0 +1,48 @@
+"""Shared budgets."""
+
+from datetime import datetime
+from typing import Literal
+
+from runyard_shared.errors import InvalidArgument
+from runyard_shared.wire.base import WireModel
+from runyard_shared.wire.fields import Tokens, Usd
+from runyard_shared.wire.input_model import InputModel
+
+Period = Literal["hour", "day", "month"]
+OnExhausted = Literal["kill", "wait"]
+
+
+class Caps(InputModel):
+    refusal = InvalidArgument
+
+    tokens: Tokens | None = None
+    usd: Usd | None = None
+
+
+class BudgetSettings(Caps):
+    """A setting that is left out is kept, and one that is null is removed."""
+
+    period: Literal["hour", "day", "month", "none"] | None = None
+    on_exhausted: OnExhausted | None = None
+
+
+class Budget(WireModel):
+    """A budget's caps, and its use in one period."""
+
+    name: str
+    tokens: int | None
+    usd: float | None
+    period: Period | None
+    on_exhausted: OnExhausted
+    spent_tokens: int
+    held_tokens: int
+    """Set aside for calls in flight."""
+    spent_usd: float
+    held_usd: float
+    remaining_tokens: int | None
+    """Neither spent nor held. None without a token cap."""
+    remaining_usd: float | None
+    percent_used: float
+    """What is spent, of the nearer cap."""
+    period_start: datetime | None
+    period_end: datetime | None

@@ -1,0 +1,37 @@
+"""Messages to a live run."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from runyard_shared.errors import InvalidArgument
+from runyard_shared.wire.fields import Text
+from runyard_shared.wire.input_model import InputModel
+from runyard_shared.wire.plain import NotPlain, to_plain
+
+CancelReason = Literal["user_abort", "restart", "superseded"]
+
+
+class Cancel(InputModel):
+    refusal = InvalidArgument
+
+    type: Literal["cancel"] = "cancel"
+    reason: CancelReason | None = None
+
+
+class QueueMessage(InputModel):
+    refusal = InvalidArgument
+
+    type: Literal["queue_message"] = "queue_message"
+    text: Text
+
+
+def parse_control(message: Mapping[str, Any]) -> Cancel | QueueMessage:
+    kind = message.get("type") if isinstance(message, Mapping) else None
+    if kind not in ("cancel", "queue_message"):
+        raise InvalidArgument(
+            'A control message is {"type": "cancel", "reason"?} or {"type": "queue_message", "text"}.'
+        )
+    try:
+        return (Cancel if kind == "cancel" else QueueMessage).parse(to_plain(message))
+    except NotPlain as error:
+        raise InvalidArgument(str(error)) from None
