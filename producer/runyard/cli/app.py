@@ -26,6 +26,9 @@ _COMMANDS = {
     "status": "runyard.cli.listing:status",
     "result": "runyard.cli.follow:result",
     "runs": "runyard.cli.listing:runs",
+    "cancel": "runyard.cli.control:cancel",
+    "steer": "runyard.cli.control:steer",
+    "budget": "runyard.cli.budget:budget",
     "schema": "runyard.cli.schema:schema",
 }
 

@@ -35,3 +35,17 @@ def parse_labels(pairs: list[str] | None) -> dict[str, str] | None:
         if labels.setdefault(key, value) != value:
             raise InvalidArgument(f"--label {key} is given two values, and a run has only one. Keep one.")
     return labels or None
+
+
+def parse_tokens(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InvalidArgument(f"--tokens {text!r} must be a whole number, such as 200000.") from None
+
+
+def parse_usd(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InvalidArgument(f"--usd {text!r} must be a number of dollars, such as 12.50.") from None
