@@ -58,7 +58,7 @@ class AsyncClient:
     def as_completed(
         self, handles: "Iterable[AsyncRunHandle]", timeout: float | None = None
     ) -> AsyncGenerator[RunResult, None]:
-        return self._wait(ResultsWait((handle.id for handle in handles), timeout))
+        return self._wait(ResultsWait(handles, timeout))
 
     async def cancel_many(self, labels: Mapping[str, str], reason: str = "user_abort") -> int:
         return await self._follow(control.cancel_many(labels, reason))

@@ -58,7 +58,7 @@ class Client:
         self, handles: "Iterable[RunHandle]", timeout: float | None = None
     ) -> Iterator[RunResult]:
         """Yield each run's result as it ends. `timeout` is for all of them together."""
-        return wait(self._executor, ResultsWait((handle.id for handle in handles), timeout))
+        return wait(self._executor, ResultsWait(handles, timeout))
 
     def cancel_many(self, labels: Mapping[str, str], reason: str = "user_abort") -> int:
         """Cancel every live run that has all these labels. Returns how many."""

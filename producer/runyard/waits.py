@@ -7,7 +7,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from runyard.plans.base import Plan, follow, follow_async
 from runyard_shared.errors import InvalidArgument, LogBehind, RedisUnavailable, WaitTimeout
@@ -75,7 +75,13 @@ class Wait(Generic[T]):
 
 
 class ResultsWait(Wait[RunResult]):
-    def __init__(self, run_ids: Iterable[str], timeout: float | None) -> None:
+    def __init__(self, handles: Iterable[Any], timeout: float | None) -> None:
+        try:
+            run_ids = [handle.id for handle in handles]
+        except (AttributeError, TypeError):
+            raise InvalidArgument(
+                "Expected a list of handles. client.get(run_id) gives one for an id."
+            ) from None
         super().__init__({ended_channel(run_id): run_id for run_id in run_ids}, timeout)
 
     def _read(self, run_ids: list[str], found: list[RunResult]) -> Plan[None]:

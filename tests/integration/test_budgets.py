@@ -182,6 +182,21 @@ def test_a_429_slows_every_worker_on_that_profile_and_no_other(fleet):
     assert rest[0].prompt == "elsewhere"
 
 
+def test_a_long_retry_after_parks_the_run_and_spares_other_models(fleet):
+    fleet.mock.script = lambda call: (
+        Reply(status=429, retry_after=900) if call.model == "busy" else Reply("ok")
+    )
+    limited = fleet.yard.submit(spec(provider="touchy", model="busy"))
+    assert first(limited, "waiting").data == {"reason": "rate_limit", "provider": "touchy"}
+    assert fleet.yard.submit(spec(provider="touchy", model=SONNET)).result(30).ok
+    [pause] = fleet.redis.keys("runyard:cooldown:*:busy")
+    assert 0 < fleet.redis.ttl(pause) <= 60
+    fleet.mock.script = None
+    fleet.redis.delete(pause)
+    assert fleet.redis.zadd("runyard:due", {f"wake\n{limited.id}": 0}, xx=True, ch=True) == 1
+    assert limited.result(30).ok
+
+
 def test_customers_keys_have_their_own_limits_and_are_never_stored(fleet):
     release = threading.Event()
     fleet.mock.script = lambda call: (
@@ -203,7 +218,7 @@ def test_customers_keys_have_their_own_limits_and_are_never_stored(fleet):
             key,
             fleet.redis.execute_command(readers[kind], key, *((0, -1) if kind in (b"list", b"zset") else ())),
         )
-        for key in fleet.redis.keys()
+        for key in fleet.redis.scan_iter(count=1000)
         if (kind := fleet.redis.type(key)) in readers
     ]
     everything = f"{stored} {[worker.log for worker in fleet.workers]}"
@@ -214,5 +229,4 @@ def test_customers_keys_have_their_own_limits_and_are_never_stored(fleet):
 
 def test_no_hold_line_or_permit_is_left(fleet):
     assert all(budget.held_tokens == 0 for budget in fleet.yard.budgets())
-    wait_until(lambda: set(keys_without_expiry(fleet.redis)) <= {b"runyard:due"})
-    assert all(timer.startswith(b"renew") for timer in fleet.redis.zrange("runyard:due", 0, -1))
+    wait_until(lambda: keys_without_expiry(fleet.redis) == [])

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from celery import Celery
 
 from runyard import (
     AsyncClient,
@@ -118,3 +119,21 @@ def test_priority_queues_and_retention(yard, redis, mock, start_worker):
         with pytest.raises(RunNotFound):
             read()
     assert yard.runs().items == []
+
+
+def test_a_submit_task_keeps_the_queue_that_it_came_on(yard, redis, redis_url, start_worker):
+    start_worker(args=["--queues", "gpu"])
+    with Celery(broker=redis_url, set_as_current=False) as app:
+        task = app.send_task("runyard.submit", args=[spec(provider="mock")], queue="gpu")
+    wait_until(lambda: redis.exists(f"runyard:run:{task.id}"))
+    assert yard.get(task.id).result(30).ok
+
+
+def test_arguments_of_the_wrong_kind_are_explained(yard):
+    for call in (
+        lambda: yard.runs(status=5),
+        lambda: yard.as_completed(["id"]),
+        lambda: yard.submit_many(None),
+    ):
+        with pytest.raises((InvalidArgument, InvalidRun)):
+            call()

@@ -208,7 +208,12 @@ async def test_the_async_client_follows_many_runs_on_two_connections(fleet):
 
 
 def test_any_celery_app_can_submit(fleet, celery):
-    good = celery.send_task("runyard.submit", args=[spec("via Celery")], queue="runyard", countdown=0.2)
+    good = celery.send_task(
+        "runyard.submit",
+        args=[spec(config={"__type__": "order", "__value__": 1})],
+        queue="runyard",
+        countdown=0.2,
+    )
     bad = celery.send_task("runyard.submit", args=[{"promt": "typo"}], queue="runyard")
     wait_until(lambda: fleet.redis.exists(f"runyard:run:{good.id}", f"runyard:run:{bad.id}") == 2)
     assert fleet.yard.get(good.id).result(30).ok

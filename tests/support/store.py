@@ -25,10 +25,10 @@ class Owner:
         return self.executor.run(self.last)
 
     def hold(self, hold_id, tokens_in, want, least=1, rate=1000, limit=None, speed=None):
-        """Input and output both cost `rate` nano-dollars a token. With no `speed` a crash costs the whole hold."""
+        """Each token costs `rate` nano-dollars. With no `speed`, a crash costs the whole hold."""
         ask = {
-            "id": hold_id, "provider": "p", "model": "m", "limit": {"id": "l", **(limit or {})}, "final": True,
-            "input": tokens_in, "least": least, "want": want, "input_nano": tokens_in * rate, "rate": rate,
+            "id": hold_id, "provider": "p", "model": "m", "limit": {"id": "l", **(limit or {})}, "rate": rate,
+            "input": tokens_in, "least": least, "want": want, "input_nano": tokens_in * rate, "final": True,
         }  # fmt: skip
         return self.write("hold", json.dumps(ask | ({"speed": speed} if speed else {})))
 

@@ -64,7 +64,8 @@ class Driver:
         usd = plan.agent.cost_ceiling_usd
         self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))
         caller = Caller(plan, self._host)
-        await caller.model(self._state.model_index)
+        if self._state.attempt == 0:
+            await caller.model(0)
         return AgentLoop(plan, self._host, self._state, caller, self._context)
 
     def _context(self, step: str) -> RunContext:

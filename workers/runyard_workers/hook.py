@@ -13,7 +13,7 @@ from runyard_workers.models.factory import create_adapter
 
 
 class Hook(ABC):
-    """Budgets, tool access, timeouts and the journal stay in the loop, so no hook can bypass them."""
+    """Budgets, timeouts and the journal stay in the loop, so no hook can bypass them."""
 
     def model(self, run: PreparedRun) -> ModelAdapter:
         """The adapter for `run.provider` and `run.model`. Called again for each fallback that is used."""

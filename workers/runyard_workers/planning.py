@@ -14,7 +14,7 @@ from runyard_shared.wire.result import Artifact
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
 from runyard_workers.agent.plan import Criterion, Model, Plan, ToolPolicy
 from runyard_workers.agent.prompts import system_prompt
-from runyard_workers.agent.user_code import await_all, is_own_failure
+from runyard_workers.agent.user_code import is_own_failure, isolated
 from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook
 from runyard_workers.models.factory import canonical_kind, create_adapter
@@ -104,10 +104,7 @@ class Planner:
 
         async def problem(artifact: Artifact, ctx: RunContext) -> str | None:
             asking = _ask_validator(validators[criterion.validator], artifact, criterion.params, ctx)
-            [answer] = await await_all(
-                {asking: f"validator {criterion.validator!r} of run {ctx.run.run_id!r}"}
-            )
-            return answer
+            return await isolated(asking, f"the validator {criterion.validator!r} of run {ctx.run.run_id!r}")
 
         return Criterion(name, problem)
 

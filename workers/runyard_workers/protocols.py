@@ -50,6 +50,9 @@ class Journal(Protocol):
     async def commit(self) -> None:
         """Returns once everything so far is stored and the run is still ours."""
 
+    async def park(self, why: Mapping[str, Any], seconds: float = 0) -> None:
+        """Wait without a worker, for news or for `seconds`: raises `Parked`. Returns if it cannot park."""
+
     async def finish(self, ending: Ending) -> bool:
         """False if there is steering to answer first."""
 
@@ -118,7 +121,7 @@ class Meter(Protocol):
     def settle(self, grant: Grant, usage: Usage | None, nano: int | None) -> None:
         """No usage means that the call cost nothing. No nano means that the model has no price."""
 
-    def cool_down(self, limit: ProviderLimit, seconds: float) -> None: ...
+    def cool_down(self, limit: ProviderLimit, model: str, seconds: float) -> None: ...
 
 
 class Inbox(Protocol):

@@ -10,12 +10,13 @@ from runyard_shared.wire import journal
 from runyard_shared.wire.messages import Message
 from runyard_shared.wire.prepare import Spec
 from runyard_shared.wire.result import RunPage, RunSummary
+from runyard_shared.wire.spec import RunSpec
 
 DEFAULT_PAGE = 50
 
 
 def prepare_all(specs: Iterable[Spec], id_prefix: str | None = None) -> list[Submission]:
-    if isinstance(specs, Mapping | str) or hasattr(specs, "model_fields_set"):
+    if isinstance(specs, Mapping | str | RunSpec) or not isinstance(specs, Iterable):
         raise InvalidRun("Expected a list of specs. Put the one spec in a list.")
     submissions = []
     for index, spec in enumerate(specs):
@@ -47,12 +48,11 @@ def list_runs(
     cursor: str | None,
 ) -> Plan[RunPage]:
     known = (*runs.LIVE, *runs.ENDED)
-    statuses = (
-        known if status is None else [status] if isinstance(status, str) else list(dict.fromkeys(status))
-    )
+    several = isinstance(status, Iterable) and not isinstance(status, str)
+    statuses = known if status is None else list(dict.fromkeys(map(str, status if several else [status])))
     for name in statuses:
         if name not in known:
-            raise InvalidArgument(unknown_name("status", str(name), known))
+            raise InvalidArgument(unknown_name("status", name, known))
     if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
         raise InvalidArgument("limit must be a whole number, 1 or more.")
     if cursor and not (

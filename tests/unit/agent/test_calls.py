@@ -99,3 +99,20 @@ async def test_temperature_on_anthropic_warns_once(provider, runtime):
     provider.script = [Reply(tool_calls=[ToolUse("tick")]), Reply("done")]
     assert (await run_agent(spec(agent={"temperature": 0.5}), runtime)).ok
     assert len(runtime.data("warning")) == 1
+
+
+async def test_a_fallback_with_no_key_is_passed_over_and_hides_no_cause(provider):
+    del os.environ["OPENAI_API_KEY"]
+    keyless = {"provider": "openai", "model": "gpt-6.2-sol"}
+    provider.script = lambda call: Reply("ok") if call.model == OTHER["model"] else Reply("Gone", status=404)
+    assert (await run_agent(spec(agent={"fallbacks": [keyless, OTHER]}))).ok
+    error = (await run_agent(spec(agent={"fallbacks": [keyless]}))).error
+    assert error.startswith("Missing API key")
+    assert "Gone" in error
+
+
+async def test_a_limit_far_above_the_ceiling_is_lowered_to_all_that_is_left(provider):
+    result = await run_agent(spec("word " * 200, agent={"costCeiling": 5000, "maxTokens": 32_000}))
+    [call] = provider.calls
+    assert result.ok
+    assert 4990 <= call.input_tokens + call.max_tokens <= 5000

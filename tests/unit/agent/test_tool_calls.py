@@ -1,6 +1,7 @@
 """Tools in the loop, and what is published about them."""
 
 import asyncio
+import contextlib
 import sys
 
 import pytest
@@ -62,7 +63,9 @@ async def test_a_timed_out_call_is_repeated_only_if_idempotent(provider, runtime
     @runtime.tool(idempotent=idempotent, timeout=0.02)
     async def hang(ctx: RunContext):
         keys.append(ctx.idempotency_key)
-        await asyncio.Event().wait()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        return "too late"
 
     provider.script = calling(("hang",))
     await run_agent(spec(), runtime)
@@ -136,3 +139,10 @@ async def test_a_hook_of_ones_own(provider):
     provider.script = calling(("shout", {"text": "hi"}))
     assert (await run_agent(spec(agent={"prompt": "Speak."}), Shouting())).ok
     assert (provider.calls[1].system, provider.calls[1].tool_results) == ("Speak. Loudly.", ["HI"])
+
+
+async def test_a_result_that_fails_while_it_is_read_is_an_error(provider, runtime):
+    runtime.tool(name="rows")(lambda: {"rows": map(int, "12x4")})
+    provider.script = calling(("rows",))
+    await run_agent(spec(), runtime)
+    assert runtime.data("tool_result")[0]["isError"]

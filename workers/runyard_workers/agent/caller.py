@@ -7,6 +7,7 @@ from typing import Protocol
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random
 
+from runyard_shared.errors import ConfigurationError, RunyardError
 from runyard_workers.agent.metering import Metered
 from runyard_workers.agent.plan import Model, Plan
 from runyard_workers.models.call import ModelError
@@ -15,6 +16,9 @@ from runyard_workers.protocols import Host
 MAX_RETRIES = 3
 # A provider that asks for a longer wait is as good as down.
 LONGEST_RETRY_AFTER = 3600
+# Rate limits are by the minute. After that, other runs may find out for themselves.
+LONGEST_FLEET_PAUSE = 60
+_PARK_ABOVE_SECONDS = 5
 
 
 class Tries(Protocol):
@@ -47,17 +51,28 @@ class Caller:
         return self._models[index]
 
     async def call(self, once: Callable[[Model], Awaitable[Metered]], tries: Tries) -> Metered:
+        fallbacks = self._plan.agent.fallbacks
+        earlier: ModelError | None = None
+        failure: RunyardError
         while True:
-            model = await self.model(tries.model_index)
             try:
+                model = await self.model(tries.model_index)
                 return await self._with_retries(once, model, tries)
             except ModelError as error:
                 self._slow_the_fleet(model, error)
-                if tries.model_index >= len(self._plan.agent.fallbacks) or tries.can_mend(error):
+                if tries.model_index >= len(fallbacks) or tries.can_mend(error):
                     raise
-                fallback = self._plan.agent.fallbacks[tries.model_index]
-                tries.failed(fall_back=True)
-                self._announce(error, 0, {"fallback": fallback.to_wire()})
+                earlier = failure = error
+            except ConfigurationError as error:
+                # A fallback with no key or no price must hide neither the next one nor the first cause.
+                if tries.model_index == 0:
+                    raise
+                if tries.model_index >= len(fallbacks):
+                    raise type(error)(f"{error} Before that: {earlier}" if earlier else error) from None
+                failure = error
+            fallback = fallbacks[tries.model_index]
+            tries.failed(fall_back=True)
+            self._announce(failure, 0, {"fallback": fallback.to_wire()})
 
     async def _with_retries(
         self, once: Callable[[Model], Awaitable[Metered]], model: Model, tries: Tries
@@ -94,6 +109,10 @@ class Caller:
                     stack.enter_context(self._host.signal.idle())
                 if rate_limited:
                     stack.enter_context(self._host.clock.paused())
+                if rate_limited and tries.is_between_steps and seconds > _PARK_ABOVE_SECONDS:
+                    await self._host.journal.park(
+                        {"reason": "rate_limit", "provider": model.provider}, seconds
+                    )
                 await asyncio.sleep(seconds)
 
         return AsyncRetrying(
@@ -108,10 +127,12 @@ class Caller:
     def _slow_the_fleet(self, model: Model, error: ModelError) -> bool:
         if error.code != "rate_limited" or not error.retry_after or not _can_retry(error):
             return False
-        self._host.meter.cool_down(model.limit, error.retry_after)
+        self._host.meter.cool_down(
+            model.limit, model.adapter.model_id, min(error.retry_after, LONGEST_FLEET_PAUSE)
+        )
         return True
 
-    def _announce(self, error: ModelError, seconds: float, what_next: dict[str, object]) -> None:
+    def _announce(self, error: RunyardError, seconds: float, what_next: dict[str, object]) -> None:
         data = {"error": str(error), "errorCode": error.code, "delayMs": round(seconds * 1000)}
         self._host.journal.emit("lifecycle", "retrying", data | what_next)
 

@@ -13,8 +13,8 @@ from runyard_workers.protocols import Ask, Grant, HoldRefused, Host
 
 # A provider's token counter calls its answer an estimate.
 _COUNTER_MARGIN = 1.01
-# A lowered limit is taken without asking the counter if a tighter bound could add at most a quarter.
-_SLACK_RATIO = 4
+# A lowered limit is taken without asking the counter if a tighter bound could add at most 2%.
+_SLACK_RATIO = 50
 _MOST_OUTPUT = 10**9
 
 

@@ -10,7 +10,7 @@ from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.plain import scrub
 from runyard_workers.agent.plan import Plan
 from runyard_workers.agent.state import RunState
-from runyard_workers.agent.user_code import await_all, is_own_failure
+from runyard_workers.agent.user_code import await_all, is_own_failure, isolated
 from runyard_workers.context import RunContext
 from runyard_workers.protocols import Host
 from runyard_workers.tools.function import ToolError, result_text
@@ -59,17 +59,20 @@ class ToolStep:
         journal.enter("the tool " + " or ".join(sorted({repr(call.name) for call in calls})))
         await journal.commit()
         self._host.signal.check()
-        run_id = self._plan.run.run_id
-        await await_all({self._execute(call): f"tool {call.name!r} of run {run_id!r}" for call in calls})
+        if len(calls) == 1:
+            await self._execute(calls[0])
+        else:
+            await await_all({self._execute(call): "a tool step" for call in calls})
         journal.enter(None)
 
     async def _execute(self, call: ToolCall) -> None:
         policy = self._plan.policies[call.name]
         ctx = self._context(f"{self._state.replies}:{call.id}")
+        name = f"the tool {call.name!r} of run {ctx.run.run_id!r}"
         for _ in range(_TRIES_IF_IDEMPOTENT if policy.idempotent else 1):
             try:
                 async with asyncio.timeout(policy.timeout):
-                    outcome = await self._dispatch(call, ctx)
+                    outcome = await isolated(self._dispatch(call, ctx), name)
                 break
             except TimeoutError:
                 unknown = "" if policy.idempotent else f" {OUTCOME_UNKNOWN}"

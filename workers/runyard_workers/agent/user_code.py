@@ -42,6 +42,11 @@ async def await_all(named: Mapping[Coroutine[Any, Any, T], str], grace: float = 
     return [task.result() for task in tasks]
 
 
+async def isolated(coroutine: Coroutine[Any, Any, T], name: str, grace: float = 0) -> T:
+    [result] = await await_all({coroutine: name}, grace)
+    return result
+
+
 def _forget(task: asyncio.Task[Any]) -> None:
     _abandoned.discard(task)
     if not task.cancelled():

@@ -4,6 +4,7 @@ Their messages go straight to the pool's event loop. Celery's usual path would t
 and publish task events itself; here the store publishes those, with each change of state.
 """
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from celery.exceptions import InvalidTaskError
 from celery.worker.request import Request
 from celery.worker.strategy import hybrid_to_proto2
+from kombu.exceptions import DecodeError
 
 RUN_TASK = "runyard.run"
 SUBMIT_TASK = "runyard.submit"
@@ -36,7 +38,7 @@ def register_tasks(app: Any) -> None:
 def strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
     def on_message(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any) -> None:
         message.ack()
-        headers, payload = message.headers, message.payload
+        headers, payload = message.headers, _payload(message)
         if isinstance(payload, dict):
             payload, headers, _, _ = hybrid_to_proto2(message, payload)
         request = Request(
@@ -55,9 +57,23 @@ def strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None
             consumer.pool.start_run(request)
         else:
             delay_ms = (request.eta - datetime.now(UTC)).total_seconds() * 1000 if request.eta else 0
-            consumer.pool.record(request.id, _spec_of(request), delay_ms)
+            spec, queue = _spec_of(request), request.delivery_info["routing_key"]
+            if isinstance(spec, dict) and spec.get("queue") is None and queue in app.amqp.queues.consume_from:
+                spec["queue"] = queue
+            consumer.pool.record(request.id, spec, delay_ms)
 
     return on_message
+
+
+def _payload(message: Any) -> Any:
+    try:
+        return message.payload
+    except DecodeError as error:
+        # kombu takes any object with a "__type__" for one of its own, and a spec may hold such data.
+        try:
+            return json.loads(message.body)
+        except ValueError:
+            raise error from None
 
 
 def _spec_of(request: Any) -> object:

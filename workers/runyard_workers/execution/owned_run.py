@@ -1,7 +1,7 @@
 """A claimed run's journal and inbox, in Redis."""
 
 import asyncio
-import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +19,6 @@ from runyard_workers.mailbox import Mailbox
 from runyard_workers.observing import Observers
 from runyard_workers.protocols import Ending, Parked
 from runyard_workers.stopping import LOST, Signal, TimeLimit
-
-log = logging.getLogger("runyard.worker")
 
 
 class OwnedRun:
@@ -79,10 +77,10 @@ class OwnedRun:
         )
         return await self._leave("finish", b"\n".join(lines))
 
-    async def park(self, why: Mapping[str, Any]) -> None:
-        """Raises `Parked`, or returns if there is already news."""
-        if await self._leave("park", to_json(why)):
+    async def park(self, why: Mapping[str, Any], seconds: float = 0) -> None:
+        if await self._leave("park", b"%d " % math.ceil(seconds * 1000) + to_json(why)):
             raise Parked
+        self.signal.check()
 
     async def hand_over(self, rest_ms: int = 0) -> None:
         await self._leave("hand_over", rest_ms)

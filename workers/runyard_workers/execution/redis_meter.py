@@ -60,8 +60,8 @@ class RedisMeter:
             }
         self._owned.writer.add(b"s" + to_json(_present(settlement)))
 
-    def cool_down(self, limit: ProviderLimit, seconds: float) -> None:
-        self._owned.writer.add(f"w{math.ceil(seconds * 1000)} {limit.id}".encode())
+    def cool_down(self, limit: ProviderLimit, model: str, seconds: float) -> None:
+        self._owned.writer.add(f"w{math.ceil(seconds * 1000)} {limit.id}:{model}".encode())
 
     async def _wait_for_grant(self, ask: Ask) -> Grant:
         owned, has_warned = self._owned, False

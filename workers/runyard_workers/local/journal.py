@@ -64,6 +64,9 @@ class MemoryJournal:
     async def commit(self) -> None:
         await asyncio.sleep(0)
 
+    async def park(self, why: Mapping[str, Any], seconds: float = 0) -> None:
+        """There is no slot to give up."""
+
     async def finish(self, ending: Ending) -> bool:
         # A socket that a kill has just closed leaves on the loop's next turn.
         await asyncio.sleep(0)

@@ -75,7 +75,7 @@ class MemoryMeter:
         totals = {**total.to_wire(), "tokensSpent": total.total_tokens, **_cost(self.cost_usd)}
         self._on_usage({"call": call, "total": totals})
 
-    def cool_down(self, limit: ProviderLimit, seconds: float) -> None:
+    def cool_down(self, limit: ProviderLimit, model: str, seconds: float) -> None:
         """There is no fleet to slow."""
 
     def _room(self, ask: Ask, held_tokens: int, held_nano: int) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -74,14 +74,24 @@ def result_text(value: object) -> str:
     """What the model reads: text as it is, anything else as compact JSON, `str()` as the last resort."""
     if isinstance(value, str):
         return scrub(str.__str__(value))
-    with suppress(ValueError, TypeError):
+    try:
         # An object with no JSON form is shown without quotes, unless it is part of something larger.
-        fallback = _without_json_form(value)
-        return to_json(value, inf_nan_mode="strings", fallback=fallback).decode()
+        return to_json(value, inf_nan_mode="strings", fallback=_without_json_form(value)).decode()
+    except (ValueError, TypeError):
+        # Another try would find an iterator half used, and pass the rest off as the whole.
+        if _holds_iterator(value, set()):
+            raise
     with suppress(ValueError, TypeError, RecursionError):
         # Slower, but it lets lone surrogates through to be scrubbed.
         return scrub(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python))
     return scrub(str(value))
+
+
+def _holds_iterator(value: object, seen: set[int]) -> bool:
+    if not isinstance(value, dict | list | tuple) or id(value) in seen:
+        return isinstance(value, Iterator)
+    seen.add(id(value))
+    return any(_holds_iterator(part, seen) for part in (value.values() if isinstance(value, dict) else value))
 
 
 def _without_json_form(whole: object) -> Callable[[object], str]:

@@ -1,9 +1,11 @@
--- Give up the worker slot until something wakes the run. The argument is the `waiting` event's data.
+-- Give up the worker slot until something wakes the run. The argument is the milliseconds after
+-- which it wakes anyway (0 for never), a space, and the `waiting` event's data.
 -- Verdicts: ok; again, if the run was woken or cancelled in the meantime. Event: waiting.
 --@include owner
 
 write_even_if_full()
-return as_owner(function(run, data)
+return as_owner(function(run, text)
+  local ms, data = string.match(text, '^(%d+) (.*)$')
   if run.woken or stop_reason(run) then
     put(run, 'woken', nil)
     return {'again'}
@@ -13,5 +15,6 @@ return as_owner(function(run, data)
   disown(run)
   set_status(run, 'waiting')
   set_timer(run.expires_at, 'expire', run._id)
+  if num(ms) > 0 then set_timer(NOW + num(ms), 'wake', run._id) end
   return {'ok'}
 end)

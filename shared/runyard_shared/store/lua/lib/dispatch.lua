@@ -62,6 +62,11 @@ local function wake(run)
   end
 end
 
+function handlers.wake(id)
+  local run = find_run(id)
+  if run and run.status == 'waiting' then wake(run) end
+end
+
 local function disown(run)
   if not run.owner then return end
   redis.call('HDEL', key('owned', run.owner), run._id)

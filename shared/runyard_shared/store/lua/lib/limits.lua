@@ -25,8 +25,6 @@ end
 
 -- Whether a call must wait, and until when if time alone will mend it.
 local function limit_blocks(limit, tokens)
-  local cooling = redis.call('PTTL', key('cooldown', limit.id))
-  if cooling > 0 then return true, NOW + cooling + 1 end
   if not is_metered(limit) then return false end
   local state = record(key('limit', limit.id))
   local entries = trim_window(limit, state)
@@ -62,8 +60,9 @@ local function return_permit(limit, entry, at, used)
   if state.permits == 0 then expire(state, WINDOW_MS) end
 end
 
-local function cool_down(limit_id, ms)
-  if redis.call('PTTL', key('cooldown', limit_id)) < ms then
-    redis.call('SET', key('cooldown', limit_id), 1, 'PX', ms)
+-- Providers limit each model apart, so a 429 pauses only the model that gave it.
+local function cool_down(limit_and_model, ms)
+  if redis.call('PTTL', key('cooldown', limit_and_model)) < ms then
+    redis.call('SET', key('cooldown', limit_and_model), 1, 'PX', ms)
   end
 end

@@ -60,8 +60,13 @@ local function assess(run, ask, has_turn)
     end
   end
   if #blocking > 0 then return {kind = 'wait', account = blocking[1], blocking = blocking} end
-  local line = {id = 'limit:' .. ask.limit.id, caps = {}}
-  local blocked, due = limit_blocks(ask.limit, ask.input + verdict.output)
+  local paused = ask.limit.id .. ':' .. ask.model
+  local cooling = redis.call('PTTL', key('cooldown', paused))
+  local line, blocked, due = {id = 'limit:' .. paused, caps = {}}, true, NOW + cooling + 1
+  if cooling <= 0 then
+    line.id = 'limit:' .. ask.limit.id
+    blocked, due = limit_blocks(ask.limit, ask.input + verdict.output)
+  end
   if due then set_timer(due, 'advance', line.id) end
   if blocked or (not has_turn and is_behind(line.id, run)) then
     return {kind = 'wait', account = line, blocking = {line}}
@@ -69,14 +74,25 @@ local function assess(run, ask, has_turn)
   return verdict
 end
 
+local function forget_renewal_if_unawaited(budget)
+  if redis.call('EXISTS', key('line', 'budget:' .. budget), key('starved', budget)) == 0 then
+    clear_timer('renew', budget)
+  end
+end
+
 local function leave_line(run, line)
   redis.call('ZREM', key('line', line), run._id)
-  if redis.call('EXISTS', key('line', line)) == 1 then later('advance', line) else clear_timer('advance', line) end
+  if redis.call('EXISTS', key('line', line)) == 1 then return later('advance', line) end
+  local budget = string.match(line, '^budget:(.*)')
+  if budget then forget_renewal_if_unawaited(budget) else clear_timer('advance', line) end
 end
 
 local function leave_lines(run)
   for _, line in ipairs(list_of(run.lines)) do leave_line(run, line) end
-  if run.starved then redis.call('ZREM', key('starved', run.starved), run._id) end
+  if run.starved then
+    redis.call('ZREM', key('starved', run.starved), run._id)
+    forget_renewal_if_unawaited(run.starved)
+  end
   put(run, 'lines', nil)
   put(run, 'starved', nil)
   put(run, 'ask', nil)
@@ -157,5 +173,5 @@ function handlers.replenish(name, since)
       wake(run)
     end
   end
-  if #ids > 0 then later('replenish', name, since) end
+  if #ids > 0 then later('replenish', name, since) else forget_renewal_if_unawaited(name) end
 end

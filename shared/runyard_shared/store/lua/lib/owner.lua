@@ -3,7 +3,7 @@
 -- ARGV: db, run id, token, step, inbox messages seen, echo ('1' to get the new events back),
 --       elapsed ms, the script's own argument, then items, each a tag letter and its text:
 --         e event   m finished message event   j journal entry   c journal entry that compacts
---         a artifact   s settlement   f field=value   w cool-down as 'ms limit'
+--         a artifact   s settlement   f field=value   w cool-down as 'ms limit:model'
 --         r has_replied, once   i the user code that is entered, or '' when it has returned
 -- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked,
 --         details...}. The verdict 'lost' stands alone: the caller owns the run no more.
@@ -62,8 +62,8 @@ function items.i(run, user_code)
 end
 
 function items.w(_, text)
-  local ms, limit_id = string.match(text, '^(%d+) (.*)$')
-  cool_down(limit_id, num(ms))
+  local ms, limit_and_model = string.match(text, '^(%d+) (.*)$')
+  cool_down(limit_and_model, num(ms))
 end
 
 local function refuse_write()
