@@ -93,3 +93,15 @@ runtime.add_provider("narrow", kind="anthropic", max_concurrent=3)
 runtime.add_provider("slow", kind="anthropic", requests_per_minute=4)
 runtime.add_provider("touchy", kind="anthropic")
 runtime.add_provider("theirs", kind="anthropic", api_key=_customer_key, max_concurrent=1)
+
+
+@runtime.tool(idempotent=True)
+async def end_process(ctx: RunContext) -> str:
+    notes.rpush(f"test:deaths:{ctx.run.run_id}", os.getpid())
+    os._exit(1)
+
+
+@runtime.tool
+async def block_loop(ctx: RunContext) -> str:
+    time.sleep(600)  # noqa: ASYNC251
+    return "never"

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic_core import to_json
 
 from runyard_shared.store.async_executor import AsyncExecutor
 from runyard_shared.store.claims import Claim, WriteReply
+from runyard_shared.store.leases import LEASE_SECONDS
 from runyard_shared.store.runs import decode_event
 from runyard_shared.store.scripts import Argument
 from runyard_shared.store.submission import error_fields, json_fields
@@ -19,6 +21,11 @@ from runyard_workers.mailbox import Mailbox
 from runyard_workers.observing import Observers
 from runyard_workers.protocols import Ending, Parked
 from runyard_workers.stopping import LOST, Signal, TimeLimit
+
+
+def is_fresh(sent: float) -> bool:
+    """A reply that a frozen process reads late may be from before it lost the run."""
+    return time.monotonic() - sent < LEASE_SECONDS / 2
 
 
 class OwnedRun:
@@ -65,7 +72,14 @@ class OwnedRun:
         self.writer.add(b"i" + (user_code or "").encode())
 
     async def commit(self) -> None:
-        await self.write("commit")
+        while True:
+            sent = time.monotonic()
+            await self.writer.write("commit")
+            if self.writer.is_closed:
+                self.signal.abort(LOST)
+            self.signal.check()
+            if is_fresh(sent):
+                return
 
     async def finish(self, ending: Ending) -> bool:
         lines = (
@@ -84,14 +98,6 @@ class OwnedRun:
 
     async def hand_over(self, rest_ms: int = 0) -> None:
         await self._leave("hand_over", rest_ms)
-
-    async def write(self, script: str, argument: Argument = "") -> WriteReply:
-        """Raises `Aborted` unless the run is still ours and still wanted."""
-        reply = await self.writer.write(script, argument)
-        if reply.verdict == "lost":
-            self.signal.abort(LOST)
-        self.signal.check()
-        return reply
 
     def hint(self, cancel: str = "") -> None:
         """Redis has news: a cancel, which is obeyed at once, or something that a write will fetch."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import time
 from typing import Any, Literal, cast
 
 from pydantic_core import to_json
@@ -11,8 +12,9 @@ from pydantic_core import to_json
 from runyard_shared.store.claims import Claim, WriteReply
 from runyard_shared.store.failures import FULL_MESSAGE
 from runyard_shared.wire.usage import Usage
-from runyard_workers.execution.owned_run import OwnedRun
+from runyard_workers.execution.owned_run import OwnedRun, is_fresh
 from runyard_workers.protocols import Ask, Grant, HoldRefused, NewMail, ProviderLimit
+from runyard_workers.stopping import Aborted
 
 log = logging.getLogger("runyard.worker")
 
@@ -40,7 +42,7 @@ class RedisMeter:
         async with self._asking:
             try:
                 return await self._wait_for_grant(ask)
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, Aborted):
                 # The hold may be on its way, and no call will be made with it.
                 self.settle(Grant(ask.id, 0), None, None)
                 if not self._owned.signal.aborted:
@@ -67,8 +69,11 @@ class RedisMeter:
         owned, has_warned = self._owned, False
         while True:
             owned.nudged.clear()
+            sent = time.monotonic()
             reply = await owned.writer.write("hold", self._encode(ask))
             if reply.verdict == "granted":
+                if not is_fresh(sent):
+                    await owned.commit()
                 account, output, can_be_topped_up = reply.details
                 owned.writer.start_counting_bytes()
                 return Grant(ask.id, output, account.decode() or None, bool(can_be_topped_up))

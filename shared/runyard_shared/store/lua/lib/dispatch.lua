@@ -16,11 +16,13 @@ local function forget_message(run)
 end
 
 -- The message opens with its send time, by which the sweep tells how far the list has been consumed.
+local last_sent = NOW_US - 1
 local function send_message(run, priority)
+  last_sent = last_sent + 1
   forget_message(run)
   put(run, 'list', message_list(run.queue, priority))
-  redis.call('ZADD', key('unclaimed', run.list), NOW_US, run._id)
-  redis.call('LPUSH', run.list, '{"sent":' .. int(NOW_US) .. ',"body":"[[],{},{}]","content-encoding":"utf-8",'
+  redis.call('ZADD', key('unclaimed', run.list), last_sent, run._id)
+  redis.call('LPUSH', run.list, '{"sent":' .. int(last_sent) .. ',"body":"[[],{},{}]","content-encoding":"utf-8",'
     .. '"content-type":"application/json","headers":{"lang":"py","task":"' .. TASK_NAME .. '","id":'
     .. quote(run._id) .. '},"properties":{"delivery_tag":' .. quote(int(NOW_US) .. run._id) .. ',"priority":'
     .. int(priority) .. ',"delivery_info":{"exchange":"","routing_key":' .. quote(run.queue) .. '}}}')

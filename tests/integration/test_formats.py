@@ -1,0 +1,49 @@
+"""What an earlier release stored opens whole, and what a later one stored is left alone."""
+
+import json
+
+import pytest
+
+from runyard_shared.wire.journal import FORMAT
+from runyard_workers.mock import Reply
+from tests.support.runs import STANDARD_APP, assert_whole_log, spec
+from tests.support.snapshot import EXACT, FIXTURES, load
+from tests.support.waiting import wait_until
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_stored_runs_open_and_finish(yard, redis, mock, start_worker, version):
+    load(redis, json.loads((FIXTURES / f"format-{version}.json").read_text("utf-8")))
+    completed = yard.get("completed")
+    assert (completed.result(0).text, completed.spec().run_params) == ("Said before.", EXACT)
+    assert yard.get("cancelled").result(0).kill_reason == "user_abort"
+    assert [run.run_id for run in yard.runs(labels={"a": "b"}).items] == ["completed"]
+    assert yard.budget("plain").held_tokens > 0
+
+    mock.script = lambda call: Reply("Said after.")
+    redis.set("test:open:in-tools", 1)
+    yard.set_budget("empty", tokens=100_000)
+    start_worker(STANDARD_APP)
+    for run_id in ("in-call", "in-tools", "parked", "queued"):
+        assert yard.get(run_id).result(30).text == "Said after."
+        assert_whole_log(list(yard.get(run_id).events()))
+    assert yard.get_race("race").result(30).winner
+
+    calls = {call.prompt: call for call in mock.calls}
+    assert "outcome is unknown" in calls["in-tools"].tool_results[0]
+    assert calls["in-tools"].tool_results[1] == "look_up done"
+    said = [message.content for message in yard.get("queued").transcript()]
+    assert said == ["completed", "Said before.", "queued", "And this.", "Said after."]
+    assert (yard.budget("plain").held_tokens, mock.rejections) == (0, [])
+
+
+def test_a_newer_format_is_left_for_a_newer_worker(yard, redis, mock, start_worker):
+    newer_record, newer_session = yard.submit_many([spec(), spec(sessionId="s")])
+    redis.hset(f"runyard:run:{newer_record.id}", "v", FORMAT + 1)
+    redis.rpush("runyard:transcript:s", json.dumps({"v": FORMAT + 1, "kind": "unheard of"}))
+    worker = start_worker()
+    wait_until(lambda: worker.log.count("newer release") >= 2)
+    assert (newer_record.status(), mock.calls) == ("queued", [])
+    redis.hset(f"runyard:run:{newer_record.id}", "v", FORMAT)
+    redis.delete("runyard:transcript:s")
+    assert all(result.ok for result in yard.as_completed([newer_record, newer_session], 30))

@@ -1,0 +1,85 @@
+"""A database as JSON, which any Redis version can load.
+
+`python -m tests.support.snapshot` stores the fixture of the current format. Run it once, when the
+format's number goes up: the fixtures of earlier formats must never change.
+"""
+
+import json
+import tempfile
+import threading
+
+from redis import Redis
+
+from runyard import Client
+from runyard_shared.wire.journal import FORMAT
+from runyard_workers.commands.private_redis import PrivateRedis
+from runyard_workers.mock import MockServer, Reply, ToolUse
+from tests.support.paths import ROOT
+from tests.support.runs import STANDARD_APP, first, spec
+from tests.support.waiting import wait_until
+from tests.support.workers import Fleet
+
+FIXTURES = ROOT / "tests/fixtures/store"
+EXACT = {"big": 2**70, "empty": [], "text": "é😀"}
+CENTURY_MS = 36_500 * 86_400_000
+
+
+def dump(redis):
+    readers = {
+        "string": redis.get,
+        "hash": redis.hgetall,
+        "list": lambda key: redis.lrange(key, 0, -1),
+        "set": lambda key: sorted(redis.smembers(key)),
+        "zset": lambda key: dict(redis.zrange(key, 0, -1, withscores=True)),
+    }
+    keys = sorted(key for key in redis.scan_iter("runyard*") if not key.startswith("runyard:about:"))
+    return {key: {redis.type(key): readers[redis.type(key)](key)} for key in keys}
+
+
+def load(redis, snapshot):
+    writers = {
+        "string": redis.set,
+        "hash": lambda key, value: redis.hset(key, mapping=value),
+        "list": lambda key, value: redis.rpush(key, *value),
+        "set": lambda key, value: redis.sadd(key, *value),
+        "zset": redis.zadd,
+    }
+    for key, typed in snapshot.items():
+        [(kind, value)] = typed.items()
+        writers[kind](key, value)
+
+
+def _script(call):
+    if call.prompt == "in-tools":
+        return Reply("Working.", thinking="Hm.", tool_calls=[ToolUse("charge"), ToolUse("look_up")])
+    if call.prompt == "in-call":
+        return Reply("half said", wait_for=threading.Event(), wait_after=1)
+    return Reply("Said before.")
+
+
+def _leave_runs_in_every_state(yard, redis, worker):
+    def run(run_id, **fields):
+        return spec(run_id, runId=run_id, expiresInMs=CENTURY_MS, **({"budgets": ["plain"]} | fields))
+
+    yard.set_budget("plain", tokens=1_000_000, usd=10)
+    yard.set_budget("empty", tokens=1, period="month", on_exhausted="wait")
+    yard.submit(run("completed", sessionId="chat", runParams=EXACT, labels={"a": "b"})).result(30)
+    first(yard.submit(run("in-call")), "text_delta")
+    first(yard.submit(run("parked", budgets=["empty"])), "waiting")
+    yard.submit(run("in-tools"))
+    wait_until(lambda: redis.exists("test:charge:in-tools", "test:look_up:in-tools") == 2)
+    worker.kill()
+    yard.submit(run("queued", sessionId="chat")).steer("And this.")
+    yard.submit(run("cancelled")).cancel()
+    yard.race([run("racer-1"), run("racer-2")], race_id="race", tokens=100_000)
+
+
+if __name__ == "__main__":
+    with PrivateRedis() as server, MockServer(_script) as mock, tempfile.TemporaryDirectory() as directory:
+        fleet, redis = Fleet(server.url, directory, mock), Redis.from_url(server.url, decode_responses=True)
+        try:
+            _leave_runs_in_every_state(Client(server.url), redis, fleet.start_worker(STANDARD_APP))
+        finally:
+            fleet.kill_workers()
+        with open(FIXTURES / f"format-{FORMAT}.json", "x", encoding="utf-8") as file:
+            json.dump(dump(redis), file, indent=1, ensure_ascii=False)
