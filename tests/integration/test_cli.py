@@ -31,6 +31,7 @@ def test_the_installed_script_gives_its_version_and_lists_every_command(cli):
     listing = cli("--help", program=script).stdout.partition("Commands:")[2]
     names = {line.split()[0] for line in listing.strip().splitlines()}
     assert names >= {"demo", "dev", "worker", "mock", "submit", "watch", "status", "result", "runs", "schema"}
+    assert names >= {"cancel", "steer", "budget", "race"}
 
 
 def test_submit_prints_only_the_id_and_reads_a_windows_file(cli, yard, tmp_path):

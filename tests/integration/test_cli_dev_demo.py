@@ -67,18 +67,19 @@ def test_the_demo_tells_its_story_and_ignores_the_users_settings(start, scratch,
     demo = start("demo", env=mock.env | path)
     children = wait_for_children(demo, 2)
     assert demo.wait(60) == 0, demo.log
-    story = [
-        "model is scripted",
-        f"Redis: {kind}",
-        "> get_order",
-        "> get_policy",
-        "< get_order done: .*desk lamp",
-        "retrying.*Overloaded",
-        "attempt 1 failed.*refund",
-        "we will refund your shipping",
-        r"completed: 2 attempts, [1-9][\d,]+ tokens, \$0\.0*[1-9]",
-    ]
-    assert re.search(".*".join(story), demo.log, re.DOTALL), demo.log
+    killed = r"killed \(competitor_won\)"
+    cost = r"[1-9][\d,]+ +\$0\.0*[1-9]\d*"
+    for story in (
+        ["model is scripted", f"Redis: {kind}", "one budget", "checker +won"],
+        ["checker +> get_order", "< get_order done: a desk lamp", "refund your shipping", "checker +won"],
+        ["guesser +! retrying.*Overloaded", "guesser +- writing", f"guesser +{killed} in mid-stream"],
+        ["rambler +- writing", f"rambler +{killed} in mid-stream"],
+        [f"rambler +{killed} +~{cost} +0", f"checker +won +{cost} +25", f"guesser +{killed} +~{cost} +0"],
+    ):
+        assert re.search(".*".join(story), demo.log, re.DOTALL), demo.log
+    tokens, usd = re.search(r"^total +~(\S+) +(\S+)", demo.log, re.MULTILINE).groups()
+    assert f"# {usd} spent   + $0.00 held" in demo.log
+    assert f"tokens {tokens} spent" in demo.log
     assert mock.calls == []
     assert_nothing_is_left(demo, children, scratch)
 

@@ -96,4 +96,4 @@ def test_the_demo_works_once_installed(source, repository, dependencies, tmp_pat
 
     done = run_command("demo", cwd=tmp_path, env={"PYTHONPATH": None}, program=[python.with_name("runyard")])
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "completed: 2 attempts" in done.stdout
+    assert "2 checker  won" in done.stdout

@@ -29,6 +29,7 @@ _COMMANDS = {
     "cancel": "runyard.cli.control:cancel",
     "steer": "runyard.cli.control:steer",
     "budget": "runyard.cli.budget:budget",
+    "race": "runyard.cli.race:race",
     "schema": "runyard.cli.schema:schema",
 }
 

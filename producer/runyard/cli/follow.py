@@ -14,16 +14,16 @@ from runyard.cli.terminal import harmless, notice, print_json, stderr
 from runyard.cli.wording import result_summary
 from runyard_shared.errors import RunyardError
 from runyard_shared.wire.result import RunResult
-from runyard_shared.wire.spec import DEFAULT_QUEUE
+from runyard_shared.wire.spec import DEFAULT_QUEUE, PreparedRun
 
-_HINT_AFTER_SECONDS = 3
+HINT_AFTER_SECONDS = 3
 
 
 def watch(run_id: RunId, timeout: Timeout = None, as_json: AsJson = False) -> None:
     """Show a run's events from the start, then live until it ends."""
     with Client() as yard:
         run = yard.get(run_id)
-        with _hint_if_stuck(run), EventView() as view:
+        with hint_if_stuck(run), EventView() as view:
             for event in run.events(timeout=timeout):
                 if as_json:
                     print_json(event.to_wire())
@@ -40,7 +40,7 @@ def result(run_id: RunId, timeout: Timeout = None, as_json: AsJson = False) -> N
 
 
 def await_result(run: RunHandle, timeout: float | None, as_json: bool) -> None:
-    with _hint_if_stuck(run):
+    with hint_if_stuck(run):
         ended = run.result(timeout=timeout)
     if as_json:
         print_json(ended.to_wire())
@@ -58,8 +58,8 @@ def _exit_if_killed(ended: RunResult) -> None:
 
 
 @contextmanager
-def _hint_if_stuck(run: RunHandle) -> Iterator[None]:
-    timer = threading.Timer(_HINT_AFTER_SECONDS, _hint, [run])
+def hint_if_stuck(run: RunHandle) -> Iterator[None]:
+    timer = threading.Timer(HINT_AFTER_SECONDS, _hint, [run])
     timer.daemon = True
     timer.start()
     try:
@@ -72,10 +72,10 @@ def _hint(run: RunHandle) -> None:
     # The wait itself reports any trouble.
     with suppress(RunyardError, OSError):
         if run.status() == "queued":
-            spec = run.spec()
-            delay = f", with a delay of {spec.delay_ms / 1000:,g} s" if spec.delay_ms else ""
-            queues = "" if spec.queue == DEFAULT_QUEUE else f" --queues {spec.queue}"
-            notice(
-                f"The run is still queued{delay}. A worker must be running: `runyard worker{queues}`.",
-                "yellow",
-            )
+            notice(queued_hint(run.spec(), "The run"), "yellow")
+
+
+def queued_hint(spec: PreparedRun, who: str) -> str:
+    delay = f", with a delay of {spec.delay_ms / 1000:,g} s" if spec.delay_ms else ""
+    queues = "" if spec.queue == DEFAULT_QUEUE else f" --queues {spec.queue}"
+    return f"{who} is still queued{delay}. A worker must be running: `runyard worker{queues}`."

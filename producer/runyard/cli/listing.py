@@ -5,16 +5,13 @@ from datetime import datetime
 from typing import Annotated
 
 import typer
-from rich.table import Column, Table
 from rich.text import Text
 
 from runyard import Client
 from runyard.cli.options import AsJson, Labels, RunId, parse_labels
-from runyard.cli.terminal import notice, one_line, print_json, stdout
-from runyard.cli.wording import dollars, status_text
+from runyard.cli.terminal import notice, one_line, print_json, print_table, stdout
+from runyard.cli.wording import cost_cell, status_text
 from runyard_shared.wire.result import RunSummary, Status
-
-_UNLIMITED_WIDTH = 10_000
 
 
 def status(run_id: RunId, as_json: AsJson = False) -> None:
@@ -47,7 +44,7 @@ def runs(
         print_json(page.to_wire())
         return
     if page.items:
-        _print_table([_facts(summary) for summary in page.items])
+        print_table([_facts(summary) for summary in page.items], numbers=("tokens", "cost"))
     else:
         notice("No runs found.")
     if page.cursor:
@@ -61,16 +58,5 @@ def _facts(summary: RunSummary) -> dict[str, Text]:
         "agent": Text(one_line(summary.agent_id)),
         "submitted": Text(f"{datetime.fromtimestamp(summary.submitted_at / 1000):%Y-%m-%d %H:%M:%S}"),
         "tokens": Text(f"{summary.tokens_spent:,}"),
-        "cost": Text("-" if summary.cost_usd is None else dollars(summary.cost_usd)),
+        "cost": Text(cost_cell(summary.cost_usd)),
     }
-
-
-def _print_table(rows: list[dict[str, Text]]) -> None:
-    columns = (Column(name, justify="right" if name in ("tokens", "cost") else "left") for name in rows[0])
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row.values())
-    # An id that is cut or folded to fit the terminal cannot be copied.
-    unlimited = stdout.options.update_width(_UNLIMITED_WIDTH)
-    table.width = stdout.measure(table, options=unlimited).maximum
-    stdout.print(table)

@@ -3,14 +3,17 @@
 import json
 import re
 import sys
+from collections.abc import Collection
 
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 # C0 and C1 controls except tab and newline, the direction overrides, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 # What `json.dumps` leaves raw although terminals obey it or readers split lines at it.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202d\u202e\ud800-\udfff]")
+_UNLIMITED_WIDTH = 10_000
 
 
 class _Console(Console):
@@ -45,6 +48,17 @@ def say(text: str = "", style: str = "") -> None:
 def notice(text: str, style: str = "dim") -> None:
     """For people only, so it stays out of a pipe."""
     stderr.print(Text(harmless(text), style))
+
+
+def print_table(rows: list[dict[str, Text]], numbers: Collection[str]) -> None:
+    columns = (Column(name, justify="right" if name in numbers else "left") for name in rows[0])
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row.values())
+    # An id that is cut or folded to fit the terminal cannot be copied.
+    unlimited = stdout.options.update_width(_UNLIMITED_WIDTH)
+    table.width = stdout.measure(table, options=unlimited).maximum
+    stdout.print(table)
 
 
 def print_json(value: object, indent: int | None = None) -> None:

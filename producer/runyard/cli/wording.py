@@ -18,9 +18,22 @@ def dollars(usd: float) -> str:
     return f"${usd:,.{places}f}"
 
 
+def cost_cell(usd: float | None) -> str:
+    return "-" if usd is None else dollars(usd)
+
+
+def tokens_cell(tokens: int, estimated: bool) -> str:
+    return f"{'~' if estimated else ''}{tokens:,}"
+
+
 def status_text(status: str, kill_reason: str | None) -> Text:
     words = f"{status} ({kill_reason})" if status == "killed" and kill_reason else status
     return Text(words, _STATUS_STYLES.get(status, ""))
+
+
+def outcome_text(result: RunResult) -> Text:
+    """How a contestant's race ended."""
+    return Text("won", "bold green") if result.ok else status_text(result.status, result.kill_reason)
 
 
 def result_summary(result: RunResult) -> Text:

@@ -6,12 +6,12 @@ from runyard_workers import Runtime
 
 runtime = Runtime()
 
-_ORDERS = {4711: {"item": "desk lamp", "status": "delayed", "arrives": "Thursday"}}
+_ORDERS = {4711: "a desk lamp, delayed until Thursday"}
 _COMPENSATIONS = {"delayed": "shipping is refunded", "damaged": "the item is replaced"}
 
 
 @runtime.tool(idempotent=True)
-async def get_order(order_id: int) -> dict[str, str]:
+async def get_order(order_id: int) -> str:
     """Look up an order and its delivery."""
     await asyncio.sleep(0.5)
     return _ORDERS[order_id]
