@@ -63,6 +63,9 @@ class AsyncClient:
     async def cancel_many(self, labels: Mapping[str, str], reason: str = "user_abort") -> int:
         return await self._follow(control.cancel_many(labels, reason))
 
+    async def delete_session(self, session_id: str) -> bool:
+        return await self._follow(control.delete_session(session_id))
+
     async def set_budget(
         self,
         name: str,
@@ -167,6 +170,9 @@ class AsyncRunHandle:
 
     async def send(self, message: Mapping[str, Any]) -> None:
         await self._client._follow(control.send(self.id, message))
+
+    async def compact(self) -> None:
+        await self._client._follow(control.compact(self.id))
 
     async def retry(self) -> "AsyncRunHandle":
         [handle] = await self._client._handles(control.retry(self.id, self._client._retention_ms))

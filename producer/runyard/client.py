@@ -64,6 +64,10 @@ class Client:
         """Cancel every live run that has all these labels. Returns how many."""
         return self._follow(control.cancel_many(labels, reason))
 
+    def delete_session(self, session_id: str) -> bool:
+        """Forget its transcript and memory. Raises `SessionBusy` while it has a live run."""
+        return self._follow(control.delete_session(session_id))
+
     def set_budget(
         self,
         name: str,
@@ -164,6 +168,10 @@ class RunHandle:
     def send(self, message: Mapping[str, Any]) -> None:
         """The wire form of `cancel` and `steer`."""
         self._client._follow(control.send(self.id, message))
+
+    def compact(self) -> None:
+        """Compact the context before the next model call."""
+        self._client._follow(control.compact(self.id))
 
     def retry(self) -> "RunHandle":
         """A new run from this killed run's spec."""

@@ -76,6 +76,12 @@ class RedisFull(RedisUnavailable):
     code = "redis_full"
 
 
+class ReentrantOperation(RunyardError):
+    """A gate or an observer tried to start the kind of work that it is there to watch."""
+
+    code = "reentrant_operation"
+
+
 class ConfigurationError(RunyardError):
     """The worker lacks something that a run names, or a registration is wrong."""
 

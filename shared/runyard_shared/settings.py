@@ -1,5 +1,7 @@
 """Settings from `RUNYARD_*` environment variables."""
 
+from pathlib import Path
+
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -15,6 +17,10 @@ class Settings(BaseSettings):
 
     # The worker's runtime, as MODULE:NAME.
     app: str | None = None
+
+    # The folder that runs' workspaces, agent folders and session files must lie in. Without it a
+    # worker touches no disk.
+    workspace_root: Path | None = None
 
     # How long a stopping worker lets each run's current step finish. Too short repeats calls that
     # were paid for; too long outlasts the platform's patience, and ends in kill -9.

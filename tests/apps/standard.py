@@ -105,3 +105,19 @@ async def end_process(ctx: RunContext) -> str:
 async def block_loop(ctx: RunContext) -> str:
     time.sleep(600)  # noqa: ASYNC251
     return "never"
+
+
+@runtime.tool
+async def listen(ctx: RunContext) -> dict:
+    heard = asyncio.Queue()
+    unsubscribe = ctx.control.on_message(heard.put)
+    await ctx.emit("listening", {})
+    message = await heard.get()
+    unsubscribe()
+    return message
+
+
+@runtime.tool
+async def nap(text: str) -> str:
+    await asyncio.sleep(0.02)
+    return text * 100

@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from runyard_shared.errors import ReentrantOperation
     from runyard_shared.wire.messages import Message, ToolCall, ToolDefinition
     from runyard_shared.wire.spec import AgentConfig
     from runyard_workers.context import RunContext
     from runyard_workers.hook import Hook, NullHook
+    from runyard_workers.hooks.invocation import Deny, Invocation
     from runyard_workers.local.cost_tracker import CostTracker
     from runyard_workers.local.runner import run_agent, run_agent_mock
     from runyard_workers.models.adapter import ModelAdapter
@@ -19,12 +21,15 @@ if TYPE_CHECKING:
 __all__ = [
     "AgentConfig",
     "CostTracker",
+    "Deny",
     "Hook",
+    "Invocation",
     "Message",
     "ModelAdapter",
     "ModelError",
     "ModelResponse",
     "NullHook",
+    "ReentrantOperation",
     "RunContext",
     "Runtime",
     "ToolCall",
@@ -39,12 +44,14 @@ __all__ = [
 
 # Searched in order, and only when a name is asked for: `runyard --help` imports this package too.
 _HOMES = (
+    "runyard_shared.errors",
     "runyard_shared.wire.messages",
     "runyard_shared.wire.spec",
     ".context",
     ".local.cost_tracker",
     ".models.call",
     ".models.factory",
+    ".hooks.invocation",
     ".hook",
     ".runtime",
     ".local.runner",

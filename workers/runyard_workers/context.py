@@ -1,20 +1,36 @@
 """What a tool, a validator or a backend knows of its run."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from runyard_shared.errors import InvalidArgument
 from runyard_shared.wire.plain import NotPlain, to_plain
 from runyard_shared.wire.spec import PreparedRun
 from runyard_workers.protocols import Host
 
+ControlHandler = Callable[[dict[str, Any]], Awaitable[None] | None]
+
+
+class Services(Protocol):
+    """What a context needs from whatever drives its run."""
+
+    def on_message(self, handler: ControlHandler) -> Callable[[], None]:
+        """Call `handler` with each control message, in its wire form. Returns the way to stop."""
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    on_message: Callable[[ControlHandler], Callable[[], None]]
+
 
 class RunContext:
-    def __init__(self, run: PreparedRun, host: Host, idempotency_key: str) -> None:
+    def __init__(self, run: PreparedRun, host: Host, services: Services, idempotency_key: str) -> None:
         self.run = run
         self.signal = host.signal
         self.idempotency_key = idempotency_key
         """The same for one tool call however often it is repeated, and for no other call."""
+        self.control = Control(services.on_message)
         self._host = host
 
     async def emit(self, stream: str, data: Mapping[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """Takes one run from where its journal stands to its end, in Redis or in memory alike."""
 
-import hashlib
 import logging
+from pathlib import Path
 from typing import cast
 
 from runyard_shared.errors import RunyardError
@@ -12,13 +12,14 @@ from runyard_shared.wire.spec import PreparedRun
 from runyard_shared.wire.usage import to_nano
 from runyard_workers.agent.caller import Caller
 from runyard_workers.agent.loop import AgentLoop
-from runyard_workers.agent.metering import CostExceeded
+from runyard_workers.agent.metering import CostExceeded, Denied
 from runyard_workers.agent.state import RunState
-from runyard_workers.agent.user_code import is_own_failure
-from runyard_workers.context import RunContext
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Ending, Host
+from runyard_workers.services import RunServices
+from runyard_workers.session_file import copy_session, session_file
 from runyard_workers.stopping import HANDOVER, LOST, Aborted
+from runyard_workers.tools.user_code import is_own_failure
 
 log = logging.getLogger("runyard.worker")
 
@@ -30,11 +31,14 @@ class Driver:
         self._host = host
         self._state = RunState(host)
         self._loop: AgentLoop | None = None
+        self._session_file: Path | None = None
 
     async def drive(self) -> Ending | None:
         """Returns None if the run is to go on elsewhere. Raises `Parked`."""
         while True:
             ending = await self._reach_an_ending()
+            if ending is not None and self._session_file is not None:
+                await copy_session(self._session_file, self._host.journal)
             if ending is None or await self._host.journal.finish(ending):
                 return ending
 
@@ -64,13 +68,13 @@ class Driver:
         usd = plan.agent.cost_ceiling_usd
         self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))
         caller = Caller(plan, self._host)
+        self._session_file = session_file(self._run, plan.settings.workspace_root)
         if self._state.attempt == 0:
+            about = {"runtimeId": self._run.runtime_id, "agentId": self._run.agent_id}
+            if denial := await self._host.gates.denial("before_run", about):
+                raise Denied(denial)
             await caller.model(0)
-        return AgentLoop(plan, self._host, self._state, caller, self._context)
-
-    def _context(self, step: str) -> RunContext:
-        key = hashlib.sha256(f"{self._run.run_id}\n{self._host.tag}\n{step}".encode()).hexdigest()[:32]
-        return RunContext(self._run, self._host, key)
+        return AgentLoop(plan, self._host, self._state, caller, RunServices(self._run, self._host).context)
 
     def _stronger_cause(self) -> Ending | None:
         """An outside signal outranks the time limit, which outranks whatever the loop found."""

@@ -7,11 +7,15 @@ Listener = Callable[[dict[str, Any]], None]
 
 
 class Mailbox:
-    def __init__(self, taken: int = 0, on_take: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, taken: int = 0, compacted: int = 0, store: Callable[[str, int], None] = lambda name, count: None
+    ) -> None:
+        """`store` keeps a count in the run's record, together with whatever is journalled next."""
         self.unread: list[str] = []
         self.received = taken
         """How many steering messages the run has ever been given."""
-        self._on_take = on_take
+        self.compactions_asked = self._compacted = compacted
+        self._store = store
         self._listeners: list[Listener] = []
 
     def deliver(self, text: str) -> None:
@@ -25,9 +29,18 @@ class Mailbox:
 
     def take(self) -> list[str]:
         taken, self.unread = self.unread, []
-        if taken and self._on_take is not None:
-            self._on_take(self.received)
+        if taken:
+            self._store("taken", self.received)
         return taken
+
+    @property
+    def wants_compaction(self) -> bool:
+        return self.compactions_asked > self._compacted
+
+    def compaction_done(self) -> None:
+        if self.wants_compaction:
+            self._compacted = self.compactions_asked
+            self._store("compacted", self._compacted)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         self._listeners.append(listener)

@@ -12,9 +12,9 @@ from runyard_shared.wire.messages import ToolDefinition
 from runyard_shared.wire.plain import scrub
 from runyard_shared.wire.result import Artifact
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.agent.compaction_algorithms import BUILTIN_ALGORITHMS
 from runyard_workers.agent.plan import Criterion, Model, Plan, ToolPolicy
 from runyard_workers.agent.prompts import system_prompt
-from runyard_workers.agent.user_code import is_own_failure, isolated
 from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook
 from runyard_workers.models.factory import canonical_kind, create_adapter
@@ -23,6 +23,7 @@ from runyard_workers.providers import Profile
 from runyard_workers.registry import Registry
 from runyard_workers.runtime import Runtime
 from runyard_workers.tools.threads import call_maybe_sync
+from runyard_workers.tools.user_code import is_own_failure, isolated
 from runyard_workers.validators.builtin import BUILTIN_VALIDATORS
 from runyard_workers.validators.schema import check_schema_usable
 
@@ -69,6 +70,7 @@ class Planner:
             tools=tools,
             policies={tool.name: self._policy(tool.name) for tool in tools},
             criteria=[self._criterion(criterion) for criterion in run.outcome.success_criteria],
+            compaction=self._compaction(agent.compaction.algorithm),
             open_model=open_model,
         )
 
@@ -87,6 +89,12 @@ class Planner:
             kind, adapter.model_id, base_url=base_url, params=agent.model_params
         )
         return Model(profile.name, adapter, price, profile.limit(api_key))
+
+    def _compaction(self, algorithm: str) -> Callable[..., Any] | None:
+        known = {*BUILTIN_ALGORITHMS, *self.registry.compactions}
+        if algorithm not in known:
+            raise ConfigurationError(unknown_name("compaction algorithm", algorithm, known))
+        return self.registry.compactions.get(algorithm)
 
     def _policy(self, name: str) -> ToolPolicy:
         tool = self.registry.tools.get(name)

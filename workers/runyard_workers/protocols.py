@@ -50,6 +50,9 @@ class Journal(Protocol):
     async def commit(self) -> None:
         """Returns once everything so far is stored and the run is still ours."""
 
+    async def read_session(self) -> list[Entry]:
+        """The whole session, compacted parts included."""
+
     async def park(self, why: Mapping[str, Any], seconds: float = 0) -> None:
         """Wait without a worker, for news or for `seconds`: raises `Parked`. Returns if it cannot park."""
 
@@ -82,8 +85,10 @@ class Ask:
     """None if the model has no price."""
     is_final: bool
     """False if the caller can come back with a tighter bound, and so would rather not wait for a top-up."""
+    may_park: bool
+    """False for a call from inside a tool or backend, whose place the journal does not hold."""
     is_turn: bool
-    """A turn may park, and gives way to steering. A call from inside a tool does neither."""
+    """A turn gives way to steering, and to a request to compact."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +121,7 @@ class Meter(Protocol):
     def set_ceiling(self, tokens: int | None, nano: int | None) -> None: ...
 
     async def hold(self, ask: Ask) -> Grant:
-        """Waits its turn. Raises `HoldRefused`, and for a turn also `NewMail` or `Parked`."""
+        """Waits its turn. Raises `HoldRefused`, and if the ask allows it `NewMail` or `Parked`."""
 
     def settle(self, grant: Grant, usage: Usage | None, nano: int | None) -> None:
         """No usage means that the call cost nothing. No nano means that the model has no price."""
@@ -131,8 +136,19 @@ class Inbox(Protocol):
     def take(self) -> list[str]:
         """The caller journals the messages before its next `await`."""
 
+    @property
+    def wants_compaction(self) -> bool: ...
+
+    def compaction_done(self) -> None:
+        """The requests so far have been answered, well or badly."""
+
     def subscribe(self, listener: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
         """Tells the listener of each control message. Returns the way to stop."""
+
+
+class Gates(Protocol):
+    async def denial(self, name: str, payload: dict[str, Any]) -> str | None:
+        """None if every gate of this name allows it."""
 
 
 @dataclass(slots=True)
@@ -142,6 +158,7 @@ class Host:
     journal: Journal
     meter: Meter
     inbox: Inbox
+    gates: Gates
     signal: Signal
     clock: TimeLimit
     tag: str = ""

@@ -6,6 +6,7 @@ from typing import Any
 
 from runyard_shared.errors import ConfigurationError, unknown_name
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.hooks.invocation import Handler
 from runyard_workers.models.factory import PROVIDER_KINDS, canonical_kind
 from runyard_workers.models.pricing import PriceBook
 from runyard_workers.providers import Profile
@@ -20,6 +21,9 @@ class Registry:
     validators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     agents: dict[str, AgentConfig] = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
+    gates: dict[str, list[Handler]] = field(default_factory=dict)
+    observers: dict[str, list[Handler]] = field(default_factory=dict)
+    compactions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     prices: PriceBook = field(default_factory=PriceBook)
 
     def find_profile(self, name: str) -> Profile | None:

@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 from typing import Any, TypeVar, overload
 
 from runyard_shared.errors import ConfigurationError, InvalidRun, unknown_name
+from runyard_shared.reentrancy import refuse_inside_hook
 from runyard_shared.wire.messages import ToolCall, ToolDefinition
 from runyard_shared.wire.plain import NotPlain, to_plain
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.agent.compaction_algorithms import BUILTIN_ALGORITHMS
 from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook, named_model
+from runyard_workers.hooks.invocation import GATES, Handler
 from runyard_workers.models.adapter import ModelAdapter
 from runyard_workers.models.factory import canonical_kind
 from runyard_workers.models.openai_chat import LimitField
@@ -81,6 +84,31 @@ class Runtime(Hook):
 
         return register(function) if callable(function) else register
 
+    def gate(self, name: str, *, timeout: float = 5) -> Callable[[F], F]:
+        """The function returns None to allow, or `Deny(message)`. One that raises or times out denies."""
+        if name not in GATES:
+            raise ConfigurationError(unknown_name("gate", str(name), GATES))
+        return _adding_handler(self._registry.gates, "gate", name, timeout)
+
+    def observe(self, name: str, *, timeout: float = 30) -> Callable[[F], F]:
+        """`name` is an event's type, a gate's name, or "*" for every event. Observers are best effort."""
+        if not isinstance(name, str):
+            raise ConfigurationError('Name what to observe, as in @runtime.observe("result").')
+        return _adding_handler(self._registry.observers, "observer", name, timeout)
+
+    def compaction(self, name: str) -> Callable[[F], F]:
+        """Offer `(messages, ctx)`, returning fewer messages, as an `agent.compaction.algorithm`."""
+        if not isinstance(name, str) or name in BUILTIN_ALGORITHMS:
+            raise ConfigurationError(
+                'Give the algorithm a name of its own, as in @runtime.compaction("mine").'
+            )
+
+        def register(function: F) -> F:
+            _add(self._registry.compactions, "compaction algorithm", name, function)
+            return function
+
+        return register
+
     def add_agent(self, config: AgentConfig | Mapping[str, Any]) -> AgentConfig:
         """Runs without an `agent` of their own select it by `agentId`. With no `id` it is the default."""
         try:
@@ -143,6 +171,7 @@ class Runtime(Hook):
     async def dispatch(
         self, agent: AgentConfig | str, calls: Sequence[ToolCall], ctx: RunContext | None = None
     ) -> list[str | Exception]:
+        refuse_inside_hook("A tool call")
         config = self._agent(agent)
         if len(calls) == 1:
             return [await self._call(config, calls[0], ctx)]
@@ -166,6 +195,19 @@ class Runtime(Hook):
 
 def _allows(access: Sequence[str], name: str) -> bool:
     return name in access or any(fnmatchcase(name, pattern) for pattern in access)
+
+
+def _adding_handler(
+    handlers: dict[str, list[Handler]], role: str, name: str, timeout: float
+) -> Callable[[F], F]:
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise ConfigurationError(f"The timeout of a {role} must be a positive number of seconds.")
+
+    def register(function: F) -> F:
+        handlers.setdefault(name, []).append(Handler(role, function, timeout))
+        return function
+
+    return register
 
 
 def _add(registered: dict[str, Any], kind: str, name: str, value: object) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from runyard.plans.base import Plan
+from runyard.plans.base import Plan, is_name
 from runyard.plans.runs import check_labels, submit
 from runyard_shared.errors import InvalidArgument, WrongState
-from runyard_shared.store import control, runs
+from runyard_shared.reentrancy import refuse_inside_hook
+from runyard_shared.store import control, runs, sessions
 from runyard_shared.store.submission import REFUSED_RUNTIME, Submission
 from runyard_shared.wire.control import Cancel, parse_control
 from runyard_shared.wire.spec import PreparedRun
@@ -48,3 +49,12 @@ def retry(run_id: str, retention_ms: int | None) -> Plan[list[str]]:
     fields = {name: value for name, value in old.given_fields().items() if derived.get(name) != value}
     del fields["runId"], fields["delayMs"]
     return (yield from submit([Submission.of(fields)], retention_ms))
+
+
+def compact(run_id: str) -> Plan[None]:
+    refuse_inside_hook("A compaction")
+    yield control.compact(run_id)
+
+
+def delete_session(session_id: str) -> Plan[bool]:
+    return is_name(session_id) and bool((yield sessions.delete(session_id)))

@@ -16,6 +16,7 @@ class Claim:
     elapsed_ms: int
     messages_taken: int
     compactions_asked: int
+    compactions_done: int
     tokens_spent: int
     depth: int
     shares_a_cap: bool
@@ -50,12 +51,13 @@ def _decode_claim(reply: list[Any]) -> Claim | str:
     if reply[0] != b"claimed":
         return str(reply[0].decode())
     _, fields, spec, events, mail, first_entry, entries, length = reply
-    created, elapsed, taken, compactions, spent, depth, shares_a_cap = map(int, fields)
+    created, elapsed, taken, compactions, compacted, spent, depth, shares_a_cap = map(int, fields)
     return Claim(
         tag=str(created),
         elapsed_ms=elapsed,
         messages_taken=taken,
         compactions_asked=compactions,
+        compactions_done=compacted,
         tokens_spent=spent,
         depth=depth,
         shares_a_cap=bool(shares_a_cap),

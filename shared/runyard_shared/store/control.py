@@ -30,6 +30,11 @@ def steer(run_id: str, text: str) -> Op[None]:
     return call("steer", (run_id, os.urandom(8).hex(), to_json(text)), raising(run_id, refusals))
 
 
+def compact(run_id: str) -> Op[None]:
+    refusals = {b"ended": RunEnded(f"Run {run_id!r} has ended. Call compact() on the session's next run.")}
+    return call("compact", (run_id,), raising(run_id, refusals))
+
+
 def delete(run_id: str) -> Op[None]:
     refusals = {
         b"live": WrongState(f"Run {run_id!r} has not ended. Cancel it and wait for its result first."),

@@ -4,7 +4,7 @@ The journals of a session's runs share one list, and the transcript is a view of
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from runyard_shared.wire.base import Maybe, WireModel
 from runyard_shared.wire.messages import Message, Stop, ToolCall
@@ -35,7 +35,7 @@ class Entry(WireModel):
         "call_failed",  # fall_back
         "cut_off",  # output_tokens: a budget lowered the limit to this, and it was too little
         "compaction",  # messages: the context from here on
-        "checkpoint",  # state
+        "approvals_asked",  # ids
     ]
     message: Maybe[Message] = None
     stop: Maybe[Stop] = None
@@ -45,7 +45,6 @@ class Entry(WireModel):
     ids: Maybe[list[str]] = None
     fall_back: Maybe[bool] = None
     messages: Maybe[list[Message]] = None
-    state: Maybe[Any] = None
 
 
 class Conversation:

@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random
 
 from runyard_shared.errors import ConfigurationError, RunyardError
-from runyard_workers.agent.metering import Metered
+from runyard_workers.agent.metering import CostExceeded, Metered, MeteredCall
 from runyard_workers.agent.plan import Model, Plan
-from runyard_workers.models.call import ModelError
+from runyard_workers.models.call import CallProgress, ModelError, ModelRequest, ModelResponse
 from runyard_workers.protocols import Host
 
 MAX_RETRIES = 3
@@ -39,6 +40,20 @@ class Tries(Protocol):
         """True if the caller would rather deal with this error than fall back."""
 
 
+@dataclass(slots=True)
+class _TriesAside:
+    model_index: int
+    is_between_steps: bool = False
+    failures: int = 0
+
+    def failed(self, *, fall_back: bool) -> None:
+        self.model_index += fall_back
+        self.failures = 0 if fall_back else self.failures + 1
+
+    def can_mend(self, error: ModelError) -> bool:
+        return error.code == "context_overflow"
+
+
 class Caller:
     def __init__(self, plan: Plan, host: Host) -> None:
         self._plan = plan
@@ -49,6 +64,21 @@ class Caller:
         if index not in self._models:
             self._models[index] = await self._plan.open_model(index)
         return self._models[index]
+
+    async def call_aside(
+        self, request: ModelRequest, purpose: str, model_index: int, *, may_park: bool
+    ) -> ModelResponse:
+        """A call that is no part of the conversation, and whose text is not published."""
+        speed = self._plan.settings.cutoff_tokens_per_second
+
+        def once(model: Model) -> Awaitable[Metered]:
+            return MeteredCall(self._host, model, request, speed, purpose, may_park).run(CallProgress())
+
+        # Its count of failures is not in the journal, so it must not park between tries.
+        metered = await self.call(once, _TriesAside(model_index))
+        if metered.was_cut_by_a_cap and not metered.grant.can_be_topped_up:
+            raise CostExceeded(metered.grant.lowered_by or "", "ran out before the reply was complete")
+        return metered.response
 
     async def call(self, once: Callable[[Model], Awaitable[Metered]], tries: Tries) -> Metered:
         fallbacks = self._plan.agent.fallbacks

@@ -1,6 +1,5 @@
 """The attempt loop."""
 
-import contextlib
 from collections.abc import Callable
 
 from runyard_shared.wire.journal import Entry
@@ -8,6 +7,7 @@ from runyard_shared.wire.messages import Message
 from runyard_shared.wire.result import Artifact
 from runyard_workers.agent import prompts
 from runyard_workers.agent.caller import Caller
+from runyard_workers.agent.compaction import Compactor
 from runyard_workers.agent.judging import judge
 from runyard_workers.agent.metering import CostExceeded
 from runyard_workers.agent.plan import Plan
@@ -15,6 +15,7 @@ from runyard_workers.agent.state import RunState
 from runyard_workers.agent.tool_step import ToolStep
 from runyard_workers.agent.turn import Turns
 from runyard_workers.context import RunContext
+from runyard_workers.models.call import ModelError
 from runyard_workers.protocols import Ending, Host, NewMail
 
 
@@ -27,6 +28,7 @@ class AgentLoop:
         self._state = state
         self._context = context
         self._turns = Turns(plan, host, state, caller)
+        self._compactor = Compactor(plan, host, state, caller, context)
         self._tools = ToolStep(plan, host, state, context)
 
     async def run(self) -> Ending:
@@ -39,14 +41,25 @@ class AgentLoop:
             self._take_steering()
             reply = self._last_word()
             if reply is None:
-                with contextlib.suppress(NewMail):
-                    await self._turns.take()
+                await self._turn()
             elif ending := self._conclude(await judge(self._plan, self._state.attempt, reply, self._context)):
                 return ending
 
     def abandon_call(self) -> None:
         """The run is moving, and the call in flight will be made again elsewhere."""
         self._turns.retract()
+
+    async def _turn(self) -> None:
+        await self._compactor.before_turn()
+        try:
+            await self._turns.take()
+        except NewMail:
+            pass
+        except ModelError as error:
+            if not self._turns.can_mend(error):
+                raise
+            self._turns.retract()
+            await self._compactor.after_overflow(error)
 
     def _open(self) -> None:
         run = self._plan.run

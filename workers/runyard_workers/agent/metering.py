@@ -29,6 +29,12 @@ class CostExceeded(RunyardError):
         super().__init__(f"{payer} {what}.")
 
 
+class Denied(RunyardError):
+    """A gate said no."""
+
+    code = "denied"
+
+
 @dataclass(frozen=True, slots=True)
 class Metered:
     response: ModelResponse
@@ -46,11 +52,20 @@ class MeteredCall:
     model: Model
     request: ModelRequest
     cutoff_tokens_per_second: float
-    is_turn: bool = False
+    purpose: str
+    """`turn`, `compaction` or `complete`."""
+    may_park: bool
     anchor: Anchor | None = None
     too_little_output: int = 0
 
     async def run(self, progress: CallProgress) -> Metered:
+        about = {
+            "provider": self.model.provider,
+            "model": self.model.adapter.model_id,
+            "purpose": self.purpose,
+        }
+        if denial := await self.host.gates.denial("before_model_call", about):
+            raise Denied(denial)
         ask, grant = await self._hold()
         meter = self.host.meter
         if self.host.signal.aborted:
@@ -138,7 +153,8 @@ class MeteredCall:
             input_nano=input_nano,
             nano_per_output_token=rate,
             is_final=is_final,
-            is_turn=self.is_turn,
+            may_park=self.may_park,
+            is_turn=self.purpose == "turn",
         )
         return ask, await self.host.meter.hold(ask)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from runyard_shared.settings import Settings
 from runyard_shared.wire.messages import ToolDefinition
@@ -46,5 +47,7 @@ class Plan:
     policies: Mapping[str, ToolPolicy]
     """By name, for exactly the tools that the agent may call."""
     criteria: Sequence[Criterion]
+    compaction: Callable[..., Any] | None
+    """The user's own algorithm, if the agent names one."""
     open_model: Callable[[int], Awaitable[Model]]
     """0 is the run's own model; its fallbacks follow."""

@@ -33,6 +33,10 @@ class RunState:
         """Of the current model, since its last reply."""
         self.too_little_output = 0
         self.anchor: Anchor | None = None
+        self.measured: Anchor | None = None
+        """Like the anchor, but from any model or earlier run: good for a guess, not for a bound."""
+        self.opening: Message | None = None
+        self.compactions_since_reply = 0
         self.text: str | None = None
         self.streamed: list[str] = []
         """The text of the call in flight."""
@@ -57,7 +61,7 @@ class RunState:
         earlier = entries[: next((i for i, entry in enumerate(entries) if entry.run == self._host.tag), None)]
         for journal in run_by_run(earlier):
             for entry in journal:
-                self.conversation.apply(entry)
+                self._advance(entry)
         self.conversation.close_turn()
         for entry in own:
             self._apply(entry)
@@ -66,6 +70,7 @@ class RunState:
         if entry.kind == "reply":
             self._apply_reply(entry)
         elif entry.kind in ("prompt", "feedback"):
+            self.opening = self.opening or entry.message
             self.attempt += 1
             self.turns = self.cut_offs_in_a_row = 0
             self.last_reply = None
@@ -80,7 +85,17 @@ class RunState:
             self.too_little_output = entry.output_tokens or 0
         elif entry.kind == "compaction":
             self.anchor = None
+            self.compactions_since_reply += 1
+        self._advance(entry)
+        if entry.kind == "reply" and entry.input_tokens:
+            self.anchor = self.measured
+
+    def _advance(self, entry: Entry) -> None:
         self.conversation.apply(entry)
+        if entry.kind == "compaction":
+            self.measured = None
+        elif entry.kind == "reply" and entry.input_tokens:
+            self.measured = Anchor(len(self.messages) - 1, entry.input_tokens, entry.output_tokens or 0)
 
     def _apply_reply(self, entry: Entry) -> None:
         assert entry.message is not None
@@ -88,8 +103,6 @@ class RunState:
         self.replies += 1
         self.last_reply = entry
         self.cut_offs_in_a_row = self.cut_offs_in_a_row + 1 if entry.stop == "max_tokens" else 0
-        self.failures = self.too_little_output = 0
+        self.failures = self.too_little_output = self.compactions_since_reply = 0
         self.text = entry.message.content or self.text
         self.streamed = []
-        if entry.input_tokens:
-            self.anchor = Anchor(len(self.messages), entry.input_tokens, entry.output_tokens or 0)

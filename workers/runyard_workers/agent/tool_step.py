@@ -10,10 +10,10 @@ from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.plain import scrub
 from runyard_workers.agent.plan import Plan
 from runyard_workers.agent.state import RunState
-from runyard_workers.agent.user_code import await_all, is_own_failure, isolated
 from runyard_workers.context import RunContext
 from runyard_workers.protocols import Host
 from runyard_workers.tools.function import ToolError, result_text
+from runyard_workers.tools.user_code import await_all, is_own_failure, isolated
 
 log = logging.getLogger("runyard.tools")
 
@@ -32,7 +32,7 @@ class ToolStep:
         self._host.signal.between_steps()
         runnable = []
         for call in self._state.conversation.unanswered:
-            if obstacle := self._obstacle(call):
+            if obstacle := self._obstacle(call) or await self._host.gates.denial("tool_call", call.to_wire()):
                 self._record(call, ToolError(obstacle))
             else:
                 runnable.append(call)

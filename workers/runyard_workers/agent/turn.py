@@ -8,6 +8,8 @@ from runyard_workers.agent.state import RunState
 from runyard_workers.models.call import CallProgress, ModelError, ModelRequest, ModelResponse
 from runyard_workers.protocols import Host
 
+_MOST_COMPACTIONS_IN_A_ROW = 3
+
 
 class Turns:
     is_between_steps = True
@@ -33,7 +35,9 @@ class Turns:
         self._state.record(Entry(kind="call_failed", fall_back=fall_back))
 
     def can_mend(self, error: ModelError) -> bool:
-        return False
+        state = self._state
+        can_compact = len(state.messages) > 1 and state.compactions_since_reply < _MOST_COMPACTIONS_IN_A_ROW
+        return error.code == "context_overflow" and can_compact
 
     def retract(self) -> None:
         """Tells watchers to drop the deltas of a call that will be made again."""
@@ -72,7 +76,8 @@ class Turns:
             model,
             self.request(),
             self._plan.settings.cutoff_tokens_per_second,
-            is_turn=True,
+            purpose="turn",
+            may_park=True,
             anchor=self._state.anchor,
             too_little_output=self._state.too_little_output,
         )

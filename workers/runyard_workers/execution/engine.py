@@ -27,9 +27,9 @@ from runyard_workers.execution.upkeep import Upkeep, repeat
 from runyard_workers.execution.watchdog import Watchdog
 from runyard_workers.execution.writer import Pacer
 from runyard_workers.hook import Hook
-from runyard_workers.observing import Observers
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Ending, Host, Parked
+from runyard_workers.run_hooks import RunHooks, wants_events
 from runyard_workers.stopping import HANDOVER
 
 log = logging.getLogger("runyard.worker")
@@ -56,7 +56,7 @@ class Engine:
         self._id = f"{node}#{os.urandom(6).hex()}"
         self._queues = queues
         self._planner = Planner(hook, settings)
-        self._observers = Observers(hook)
+        self._echo = wants_events(hook, self._planner.registry)
         self._pacer = Pacer()
         self._hints = HintHub(address)
         self._lease = Lease(address, self._id, self.watchdog, self._about)
@@ -95,10 +95,10 @@ class Engine:
         token = os.urandom(12).hex()
         self._runs[token] = None
         try:
-            retention_ms, echo = self.settings.chosen_retention_ms, self._observers.want_events
-            claim = await self.executor.run(claims.claim(run_id, token, self._id, retention_ms, echo))
+            retention_ms = self.settings.chosen_retention_ms
+            claim = await self.executor.run(claims.claim(run_id, token, self._id, retention_ms, self._echo))
             if isinstance(claim, Claim):
-                owned = OwnedRun(self.executor, self._pacer, self._observers, run_id, token, claim)
+                owned = OwnedRun(self.executor, self._pacer, run_id, token, claim)
                 self._runs[token] = owned
                 if self.is_draining:
                     owned.signal.leave_after_step()
@@ -118,13 +118,16 @@ class Engine:
         except InvalidRun as error:
             await owned.finish(Ending("error", error=str(error), error_code=error.code))
             return
+        hooks = RunHooks(self._planner.hook, self._planner.registry, run)
+        if self._echo:
+            owned.echo_events(hooks.notify, claim.events)
         entries = await self._read_session(run.session_id, claim)
         if entries is None:
             log.warning("Run %r continues a newer release's session, and is left for it.", run.run_id)
             await owned.hand_over(_NEWER_FORMAT_REST_MS)
             return
         meter = RedisMeter(owned, claim, self.settings.cutoff_tokens_per_second)
-        host = Host(owned, meter, owned.mailbox, owned.signal, owned.clock, claim.tag, entries)
+        host = Host(owned, meter, owned.mailbox, hooks, owned.signal, owned.clock, claim.tag, entries)
         del claim, entries
         ending = await Driver(run, self._planner, host).drive()
         if ending is None:

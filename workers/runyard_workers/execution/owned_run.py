@@ -3,22 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import to_json
 
+from runyard_shared.store import runs, sessions
 from runyard_shared.store.async_executor import AsyncExecutor
 from runyard_shared.store.claims import Claim, WriteReply
 from runyard_shared.store.leases import LEASE_SECONDS
 from runyard_shared.store.runs import decode_event
 from runyard_shared.store.scripts import Argument
 from runyard_shared.store.submission import error_fields, json_fields
+from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.journal import Entry
 from runyard_shared.wire.result import Artifact
 from runyard_workers.execution.writer import Pacer, Writer
 from runyard_workers.mailbox import Mailbox
-from runyard_workers.observing import Observers
 from runyard_workers.protocols import Ending, Parked
 from runyard_workers.stopping import LOST, Signal, TimeLimit
 
@@ -29,26 +30,23 @@ def is_fresh(sent: float) -> bool:
 
 
 class OwnedRun:
-    def __init__(
-        self,
-        executor: AsyncExecutor,
-        pacer: Pacer,
-        observers: Observers,
-        run_id: str,
-        token: str,
-        claim: Claim,
-    ) -> None:
+    def __init__(self, executor: AsyncExecutor, pacer: Pacer, run_id: str, token: str, claim: Claim) -> None:
         self.run_id = run_id
         self.signal = Signal()
         self.clock = TimeLimit(self.signal, claim.elapsed_ms)
         self.writer = Writer(executor, pacer, run_id, token, self._standing, self._on_reply)
-        self.mailbox = Mailbox(claim.messages_taken, lambda taken: self.writer.set_field("taken", taken))
-        self.compactions_asked = claim.compactions_asked
+        self.mailbox = Mailbox(claim.messages_taken, claim.compactions_done, self.writer.set_field)
         self.nudged = asyncio.Event()
         """Set when Redis has news for this run."""
-        self._observers = observers
-        self._echo = int(observers.want_events)
-        self._on_reply(WriteReply("ok", mail=claim.mail, events=claim.events), claim.messages_taken)
+        self._executor = executor
+        self._on_event: Callable[[RunEvent], None] | None = None
+        news = WriteReply("ok", mail=claim.mail, compactions_asked=claim.compactions_asked)
+        self._on_reply(news, claim.messages_taken)
+
+    def echo_events(self, on_event: Callable[[RunEvent], None], so_far: Iterable[bytes]) -> None:
+        self._on_event = on_event
+        for event in so_far:
+            on_event(decode_event(event))
 
     def append(self, entry: Entry) -> None:
         self.writer.add((b"c" if entry.kind == "compaction" else b"j") + to_json(entry))
@@ -91,6 +89,14 @@ class OwnedRun:
         )
         return await self._leave("finish", b"\n".join(lines))
 
+    async def read_session(self) -> list[Entry]:
+        await self.writer.write("commit")
+        session_id = await self._executor.run(runs.field(self.run_id, "session"))
+        entries: list[Entry] = []
+        while page := await self._executor.run(sessions.transcript_page(session_id, len(entries))):
+            entries += map(Entry.model_validate_json, page)
+        return entries
+
     async def park(self, why: Mapping[str, Any], seconds: float = 0) -> None:
         if await self._leave("park", b"%d " % math.ceil(seconds * 1000) + to_json(why)):
             raise Parked
@@ -119,18 +125,18 @@ class OwnedRun:
             self.signal.abort(reason)
 
     def _standing(self) -> tuple[int, int, int]:
-        return self.mailbox.received, self._echo, int(self.clock.elapsed_ms)
+        return self.mailbox.received, int(self._on_event is not None), int(self.clock.elapsed_ms)
 
     def _on_reply(self, reply: WriteReply, seen: int) -> None:
         if reply.verdict == "lost":
             self.writer.is_closed = True
             self.signal.abort(LOST)
             return
-        self.compactions_asked = max(self.compactions_asked, reply.compactions_asked)
+        self.mailbox.compactions_asked = reply.compactions_asked
         # Another write in flight may have brought some of these already.
         for text in reply.mail[self.mailbox.received - seen :]:
             self.mailbox.deliver(text)
-        for event in reply.events:
-            self._observers.notify(decode_event(event))
+        if self._on_event is not None:
+            self.echo_events(self._on_event, reply.events)
         if reply.cancel:
             self._cancel(reply.cancel)

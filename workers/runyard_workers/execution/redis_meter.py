@@ -91,11 +91,11 @@ class RedisMeter:
 
     async def _wait(self, ask: Ask, reply: WriteReply) -> None:
         owned = self._owned
-        may_park = ask.is_turn and reply.verdict != "full"
+        may_park = ask.may_park and reply.verdict != "full"
         patience = PARK_AFTER_SECONDS if may_park else _RECHECK_SECONDS
         with owned.clock.paused():
             if not (may_park and reply.verdict == "starved"):
-                idle = owned.signal.idle() if ask.is_turn else contextlib.nullcontext()
+                idle = owned.signal.idle() if ask.may_park else contextlib.nullcontext()
                 with idle, contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(patience):
                         await owned.nudged.wait()
@@ -124,7 +124,7 @@ class RedisMeter:
             "rate": ask.nano_per_output_token,
             "speed": self._speed,
             "final": ask.is_final,
-            "turn": {"compactions": self._owned.compactions_asked} if ask.is_turn else None,
+            "turn": ask.is_turn or None,
         }
         return to_json(_present(fields))
 

@@ -1,6 +1,7 @@
 """A journal that keeps only what a run's result needs."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,16 +11,17 @@ from runyard_shared.wire.journal import Entry
 from runyard_shared.wire.result import Artifact, RunResult
 from runyard_shared.wire.spec import PreparedRun
 from runyard_workers.local.meter import MemoryMeter
-from runyard_workers.observing import Observers
 from runyard_workers.protocols import Ending
+from runyard_workers.run_hooks import RunHooks
 
 
 class MemoryJournal:
-    def __init__(self, run: PreparedRun, observers: Observers) -> None:
+    def __init__(self, run: PreparedRun, hooks: RunHooks) -> None:
         self.meter = MemoryMeter(run.run_id, lambda data: self.emit("usage", "usage", data))
         self.result: RunResult | None = None
         self._run = run
-        self._observers = observers
+        self._hooks = hooks
+        self._entries: list[Entry] = []
         self._started = time.monotonic()
         self._seq = 0
         self._attempts = 0
@@ -27,10 +29,13 @@ class MemoryJournal:
         self._has_replied = False
 
     def append(self, entry: Entry) -> None:
-        """Nothing here resumes."""
+        self._entries.append(entry)
+
+    async def read_session(self) -> list[Entry]:
+        return self._entries
 
     def emit(self, stream: str, type: str, data: Mapping[str, Any]) -> None:
-        if self.result is None and self._observers.want_events:
+        if self.result is None and self._hooks.wants_events:
             self._seq += 1
             run, now = self._run, time.time_ns() // 1_000_000
             event = RunEvent(
@@ -39,10 +44,10 @@ class MemoryJournal:
                 ts=now,
                 stream=stream,
                 type=type,
-                data=dict(data),
+                data=copy.deepcopy(dict(data)),
                 session_key=run.lane,
             )
-            self._observers.notify(event)
+            self._hooks.notify(event)
 
     def emit_delta(self, stream: str, type: str, text: str, *, first: bool) -> None:
         self.emit(stream, type, {"text": text})

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 
 from runyard_shared.errors import InvalidRun
+from runyard_shared.reentrancy import refuse_inside_hook
 from runyard_shared.settings import load_settings
 from runyard_shared.wire.prepare import Spec, new_id, prepare
 from runyard_shared.wire.result import RunResult
@@ -12,15 +13,17 @@ from runyard_workers.driver import Driver
 from runyard_workers.hook import Hook
 from runyard_workers.local.journal import MemoryJournal
 from runyard_workers.mailbox import Mailbox
-from runyard_workers.observing import Observers
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Host
+from runyard_workers.run_hooks import RunHooks
 from runyard_workers.runtime import Runtime
 from runyard_workers.stopping import Signal, TimeLimit
 
 KillCheck = Callable[[], bool | Awaitable[bool]]
 
 _KILL_CHECK_SECONDS = 0.02
+# The caller's loop may end with the run, so observers get a moment to catch up.
+_OBSERVER_SECONDS = 0.25
 
 
 async def run_agent(
@@ -41,6 +44,7 @@ async def run_agent_mock(
 
 
 async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -> RunResult:
+    refuse_inside_hook("run_agent")
     run = prepare(spec)
     if run.budgets and not planner.only_mock:
         raise InvalidRun(
@@ -48,9 +52,10 @@ async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -
             "or leave them out and set agent.costCeiling."
         )
     signal = Signal()
-    journal = MemoryJournal(run, Observers(planner.hook))
+    hooks = RunHooks(planner.hook, planner.registry, run)
+    journal = MemoryJournal(run, hooks)
     journal.emit("lifecycle", "started", {})
-    host = Host(journal, journal.meter, Mailbox(), signal, TimeLimit(signal), tag=new_id())
+    host = Host(journal, journal.meter, Mailbox(), hooks, signal, TimeLimit(signal), tag=new_id())
     watcher = None
     if on_kill_signal is not None and not await _is_killed(on_kill_signal, signal):
         watcher = asyncio.create_task(_watch(on_kill_signal, signal))
@@ -61,6 +66,8 @@ async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -
             watcher.cancel()
     if watcher is not None and watcher.done() and not watcher.cancelled():
         watcher.result()
+    if hooks.observers.tasks:
+        await asyncio.wait(hooks.observers.tasks, timeout=_OBSERVER_SECONDS)
     assert journal.result is not None
     return journal.result
 

@@ -36,7 +36,7 @@ end
 local function describe(run)
   local transcript, base = key('transcript', run.session), num(run.base)
   local fields = {}
-  for _, field in ipairs({'created', 'elapsed', 'taken', 'compactions', 'spent_tokens', 'depth'}) do
+  for _, field in ipairs({'created', 'elapsed', 'taken', 'compactions', 'compacted', 'spent_tokens', 'depth'}) do
     fields[#fields + 1] = int(run[field])
   end
   fields[#fields + 1] = (run.groups or run.budgets) and '1' or '0'

@@ -22,7 +22,7 @@ local function ask_for_hold(run, ask_json)
     return {'ok'}
   end
   local ask = cjson.decode(ask_json)
-  if stop_reason(run) or (ask.turn and (has_mail(run) or num(run.compactions) > ask.turn.compactions)) then
+  if stop_reason(run) or (ask.turn and (has_mail(run) or num(run.compactions) > num(run.compacted))) then
     return {'again'}
   end
   if full then return {'full'} end

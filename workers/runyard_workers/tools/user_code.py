@@ -1,6 +1,7 @@
 """Running code that users wrote, so that it can neither outlast a kill nor take the worker down."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ from runyard_workers.protocols import Parked
 from runyard_workers.stopping import Aborted
 
 T = TypeVar("T")
+log = logging.getLogger("runyard.hooks")
 
 # The loop keeps only weak references to tasks.
 _abandoned: set[asyncio.Task[Any]] = set()
@@ -45,6 +47,20 @@ async def await_all(named: Mapping[Coroutine[Any, Any, T], str], grace: float = 
 async def isolated(coroutine: Coroutine[Any, Any, T], name: str, grace: float = 0) -> T:
     [result] = await await_all({coroutine: name}, grace)
     return result
+
+
+def in_background(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Nobody waits for it, so its error is logged."""
+
+    def finish(task: asyncio.Task[T]) -> None:
+        _abandoned.discard(task)
+        if not task.cancelled() and task.exception():
+            log.warning("A handler failed.", exc_info=task.exception())
+
+    task = asyncio.create_task(coroutine)
+    _abandoned.add(task)
+    task.add_done_callback(finish)
+    return task
 
 
 def _forget(task: asyncio.Task[Any]) -> None:

@@ -1,0 +1,199 @@
+"""Keeping a conversation inside the model's window. A compaction is one journal entry, or nothing."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+
+from runyard_shared.errors import RunyardError
+from runyard_shared.wire.journal import Conversation, Entry
+from runyard_shared.wire.messages import Message
+from runyard_shared.wire.plain import to_plain
+from runyard_workers.agent.caller import Caller
+from runyard_workers.agent.compaction_algorithms import BUILTIN_ALGORITHMS, CompactionFailed, Split, estimate
+from runyard_workers.agent.metering import CostExceeded, Denied
+from runyard_workers.agent.plan import Plan
+from runyard_workers.agent.state import RunState
+from runyard_workers.context import RunContext
+from runyard_workers.models.call import ModelError, ModelRequest, ModelResponse
+from runyard_workers.protocols import Host
+from runyard_workers.stopping import Aborted
+from runyard_workers.tools.threads import call_maybe_sync
+from runyard_workers.tools.user_code import is_own_failure, isolated
+
+log = logging.getLogger("runyard.worker")
+
+# Shares of the window: what is kept word for word, and the least that is worth a compaction.
+_KEPT_SHARE = 0.25
+_WORTHWHILE_SHARE = 0.1
+_CLIPPED = "\n[The rest of this result was removed to save space.]"
+
+
+class Compactor:
+    def __init__(
+        self, plan: Plan, host: Host, state: RunState, caller: Caller, context: Callable[[str], RunContext]
+    ) -> None:
+        self._plan = plan
+        self._host = host
+        self._state = state
+        self._caller = caller
+        self._context = context
+        self._overhead: int | None = None
+        self._gave_up = False
+
+    async def before_turn(self) -> None:
+        if self._host.inbox.wants_compaction:
+            await self._compact(await self._window() or self._size() * 4, from_hook=True)
+            self._host.inbox.compaction_done()
+        elif not self._gave_up and (window := await self._window()):
+            too_large = self._size() >= window * self._plan.agent.compaction.trigger_ratio
+            if too_large and estimate(self._split(window).older) >= window * _WORTHWHILE_SHARE:
+                # After a denial or a failure, only the provider's own refusal is worth another try.
+                self._gave_up = await self._compact(window, from_hook=False) is not None
+
+    async def after_overflow(self, overflow: ModelError) -> None:
+        """The provider has the last word on what fits, so the window is at most what it just refused."""
+        size = self._size()
+        obstacle = await self._compact(min(await self._window() or size, size), from_hook=False)
+        if isinstance(obstacle, Denied):
+            raise obstacle
+        if obstacle is not None:
+            raise ModelError("context_overflow", f"{overflow} Compaction failed: {obstacle}", retryable=False)
+
+    async def _window(self) -> int | None:
+        """The smaller of what the price data and the agent say."""
+        try:
+            price = (await self._caller.model(self._state.model_index)).price
+        except RunyardError:
+            # The call that follows reports it, or passes over this model.
+            return None
+        windows = (price.context_window if price else None, self._plan.agent.context_window)
+        return min((window for window in windows if window), default=None)
+
+    def _size(self) -> int:
+        messages, measured = self._state.messages, self._state.measured
+        if measured is not None:
+            return (
+                measured.input_tokens + measured.output_tokens + estimate(messages[measured.messages + 1 :])
+            )
+        return self._fixed_size() + estimate(messages)
+
+    def _fixed_size(self) -> int:
+        if self._overhead is None:
+            parts = [self._plan.system, *(tool.model_dump_json() for tool in self._plan.tools)]
+            self._overhead = estimate([Message(role="user", content="".join(parts))])
+        return self._overhead
+
+    async def _compact(self, window: int, *, from_hook: bool) -> RunyardError | None:
+        """Returns what stood in the way, if anything."""
+        host, state, algorithm = self._host, self._state, self._plan.agent.compaction.algorithm
+        host.signal.between_steps()
+        about = {"algorithm": algorithm, "fromHook": from_hook}
+        if denial := await host.gates.denial("before_compaction", about):
+            host.journal.emit("lifecycle", "compaction_denied", about | {"message": denial})
+            return Denied(denial)
+        before = self._size()
+        try:
+            messages = _sendable(await self._shorten(algorithm, window))
+        except (Aborted, asyncio.CancelledError):
+            self._announce_failure(about, "The run was stopped.", cancelled=True)
+            raise
+        except RunyardError as error:
+            self._announce_failure(about, str(error), cancelled=False)
+            if isinstance(error, CostExceeded | Denied):
+                raise
+            return error
+        state.record(Entry(kind="compaction", messages=messages))
+        sizes = {"tokensBefore": before, "tokensAfter": self._size()}
+        host.journal.emit("lifecycle", "compaction_succeeded", about | sizes)
+        return None
+
+    def _announce_failure(self, about: dict[str, object], error: str, *, cancelled: bool) -> None:
+        self._host.journal.emit(
+            "lifecycle", "compaction_failed", about | {"error": error, "cancelled": cancelled}
+        )
+
+    async def _shorten(self, algorithm: str, window: int) -> list[Message]:
+        if algorithm not in BUILTIN_ALGORITHMS:
+            name = f"the compaction algorithm {algorithm!r} of run {self._plan.run.run_id!r}"
+            return await isolated(self._users_algorithm(), name)
+        split = self._split(window)
+        if split.older:
+            return await BUILTIN_ALGORITHMS[algorithm](split)
+        clipped = [*split.task, *split.recent]
+        if estimate(clipped) >= estimate(self._state.messages):
+            raise CompactionFailed("There is nothing older than the last turn to compact.")
+        return clipped
+
+    async def _users_algorithm(self) -> list[Message]:
+        assert self._plan.compaction is not None
+        messages = [
+            message.model_copy(update={"native": None}).model_copy(deep=True)
+            for message in self._state.messages
+        ]
+        try:
+            shorter = await call_maybe_sync(
+                self._plan.compaction, messages, self._context(f"compaction {self._state.replies}")
+            )
+            return [Message.model_validate(message) for message in to_plain(list(shorter))]
+        except BaseException as error:
+            if not is_own_failure(error) or isinstance(error, RunyardError):
+                raise
+            log.warning("Compaction of run %r failed.", self._plan.run.run_id, exc_info=error)
+            raise CompactionFailed(f"The algorithm failed: {type(error).__name__}: {error}") from None
+
+    def _split(self, window: int) -> Split:
+        """Keeps the last turn, and those before it that fit a share of the window and half of the whole."""
+        messages, opening = self._state.messages, self._state.opening
+        share = int(window * _KEPT_SHARE)
+        room = min(share, estimate(messages) // 2)
+        cut, kept = len(messages), 0
+        for index in reversed(range(len(messages))):
+            kept += estimate(messages[index : index + 1])
+            if messages[index].role != "tool":
+                if kept > room and cut < len(messages):
+                    break
+                cut = index
+        keeps_task = (
+            opening is not None and opening not in messages[cut:] and estimate([opening]) <= 2 * share
+        )
+        task = [opening] if opening is not None and keeps_task else []
+        older = [message for message in messages[:cut] if message not in task]
+        return Split(task, older, _clipped(messages[cut:], 2 * share), window, self._ask)
+
+    def _ask(self, request: ModelRequest) -> Awaitable[ModelResponse]:
+        return self._caller.call_aside(request, "compaction", self._state.model_index, may_park=True)
+
+
+def _clipped(messages: Sequence[Message], tokens: int) -> list[Message]:
+    """A single turn can be too large, and then its results are cut."""
+    results = sum(message.role == "tool" for message in messages)
+    if not results or estimate(messages) <= tokens:
+        return list(messages)
+    most = tokens * 3 // results
+    return [
+        message.model_copy(
+            update={"content": message.content.encode()[:most].decode(errors="ignore") + _CLIPPED}
+        )
+        if message.role == "tool" and len(message.content.encode()) > most + len(_CLIPPED)
+        else message
+        for message in messages
+    ]
+
+
+def _sendable(messages: Sequence[Message]) -> list[Message]:
+    """Whatever an algorithm returns, providers get calls beside their results, and no stale thinking."""
+    conversation = Conversation()
+    for message in messages:
+        plain = message.model_copy(update={"native": None})
+        if message.role != "tool":
+            conversation.apply(Entry(kind="history", message=plain))
+        elif any(call.id == message.tool_call_id for call in conversation.unanswered):
+            conversation.apply(Entry(kind="tool_result", message=plain))
+    conversation.close_turn()
+    mended = conversation.messages
+    if not mended or mended[-1].role == "assistant":
+        raise CompactionFailed(
+            "The algorithm must return messages that end with the user's, or with tool results."
+        )
+    lead_in = Message(role="user", content="[Earlier messages were removed to save space.]")
+    return mended if mended[0].role == "user" else [lead_in, *mended]

@@ -1,0 +1,1 @@
+"""Gates, which can deny what a run is about to do, and observers, which can only watch."""
