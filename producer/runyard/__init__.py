@@ -3,6 +3,7 @@
 from runyard.async_client import AsyncClient, AsyncRaceHandle, AsyncRunHandle
 from runyard.client import Client, RaceHandle, RunHandle
 from runyard_shared.errors import (
+    ApprovalNotFound,
     BudgetNotFound,
     ConfigurationError,
     InvalidArgument,
@@ -21,6 +22,7 @@ from runyard_shared.errors import (
     WrongState,
 )
 from runyard_shared.wire.budget import Budget
+from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import assert_serializable, prepare
@@ -30,6 +32,7 @@ from runyard_shared.wire.usage import Usage
 
 __all__ = [
     "AgentConfig",
+    "ApprovalNotFound",
     "Artifact",
     "AsyncClient",
     "AsyncRaceHandle",
@@ -40,6 +43,7 @@ __all__ = [
     "Client",
     "ConfigurationError",
     "Criterion",
+    "Decision",
     "DeliveryPolicy",
     "InvalidArgument",
     "InvalidRun",

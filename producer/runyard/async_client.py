@@ -18,8 +18,9 @@ from runyard_shared.store.hints import HintHub
 from runyard_shared.store.scripts import Op
 from runyard_shared.store.submission import Submission
 from runyard_shared.wire.budget import Budget
+from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
-from runyard_shared.wire.messages import Message
+from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import Spec
 from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
 from runyard_shared.wire.spec import PreparedRun
@@ -162,6 +163,9 @@ class AsyncRunHandle:
     async def transcript(self) -> list[Message]:
         return await self._client._follow(plans.transcript(self.id))
 
+    async def files(self) -> dict[str, bytes]:
+        return await self._client._follow(plans.files(self.id))
+
     async def cancel(self, reason: str = "user_abort") -> None:
         await self.send({"type": "cancel", "reason": reason})
 
@@ -170,6 +174,15 @@ class AsyncRunHandle:
 
     async def send(self, message: Mapping[str, Any]) -> None:
         await self._client._follow(control.send(self.id, message))
+
+    async def pending_approvals(self) -> list[ToolCall]:
+        return await self._client._follow(control.pending_approvals(self.id))
+
+    async def approve(self, call_id: str, by: str | None = None) -> Decision:
+        return await self._client._follow(control.decide(self.id, call_id, True, None, by))
+
+    async def deny(self, call_id: str, reason: str | None = None, by: str | None = None) -> Decision:
+        return await self._client._follow(control.decide(self.id, call_id, False, reason, by))
 
     async def compact(self) -> None:
         await self._client._follow(control.compact(self.id))

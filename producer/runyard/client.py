@@ -15,8 +15,9 @@ from runyard_shared.store.control import delete as delete_run
 from runyard_shared.store.executor import Executor
 from runyard_shared.store.submission import Submission
 from runyard_shared.wire.budget import Budget
+from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
-from runyard_shared.wire.messages import Message
+from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import Spec
 from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
 from runyard_shared.wire.spec import PreparedRun
@@ -157,6 +158,10 @@ class RunHandle:
         """Everything said in this run's session so far."""
         return self._client._follow(plans.transcript(self.id))
 
+    def files(self) -> dict[str, bytes]:
+        """The run's scratch: the spec's files, and what the run has written."""
+        return self._client._follow(plans.files(self.id))
+
     def cancel(self, reason: str = "user_abort") -> None:
         """Durable, and harmless on a run that has ended. The reason may also be `restart` or `superseded`."""
         self.send({"type": "cancel", "reason": reason})
@@ -168,6 +173,17 @@ class RunHandle:
     def send(self, message: Mapping[str, Any]) -> None:
         """The wire form of `cancel` and `steer`."""
         self._client._follow(control.send(self.id, message))
+
+    def pending_approvals(self) -> list[ToolCall]:
+        return self._client._follow(control.pending_approvals(self.id))
+
+    def approve(self, call_id: str, by: str | None = None) -> Decision:
+        """Returns the decision that stands, which is the first that was made."""
+        return self._client._follow(control.decide(self.id, call_id, True, None, by))
+
+    def deny(self, call_id: str, reason: str | None = None, by: str | None = None) -> Decision:
+        """The model is told the reason."""
+        return self._client._follow(control.decide(self.id, call_id, False, reason, by))
 
     def compact(self) -> None:
         """Compact the context before the next model call."""

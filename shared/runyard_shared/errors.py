@@ -38,6 +38,10 @@ class BudgetNotFound(RunyardError, LookupError):
     code = "budget_not_found"
 
 
+class ApprovalNotFound(RunyardError, LookupError):
+    code = "approval_not_found"
+
+
 class RunEnded(RunyardError):
     """The run ended before the message could reach it."""
 

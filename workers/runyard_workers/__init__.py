@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from runyard_shared.errors import ReentrantOperation
     from runyard_shared.wire.messages import Message, ToolCall, ToolDefinition
     from runyard_shared.wire.spec import AgentConfig
+    from runyard_workers.backend import Backend, BackendResult
     from runyard_workers.context import RunContext
     from runyard_workers.hook import Hook, NullHook
     from runyard_workers.hooks.invocation import Deny, Invocation
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentConfig",
+    "Backend",
+    "BackendResult",
     "CostTracker",
     "Deny",
     "Hook",
@@ -48,6 +51,7 @@ _HOMES = (
     "runyard_shared.wire.messages",
     "runyard_shared.wire.spec",
     ".context",
+    ".backend",
     ".local.cost_tracker",
     ".models.call",
     ".models.factory",

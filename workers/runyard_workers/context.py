@@ -2,36 +2,47 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from runyard_shared.errors import InvalidArgument
+from runyard_shared.reentrancy import refuse_inside_hook
+from runyard_shared.wire.messages import Message
 from runyard_shared.wire.plain import NotPlain, to_plain
+from runyard_shared.wire.prepare import Spec
+from runyard_shared.wire.result import RunResult
 from runyard_shared.wire.spec import PreparedRun
-from runyard_workers.protocols import Host
+
+if TYPE_CHECKING:
+    from runyard_workers.models.call import ModelResponse
+    from runyard_workers.services import RunServices
 
 ControlHandler = Callable[[dict[str, Any]], Awaitable[None] | None]
-
-
-class Services(Protocol):
-    """What a context needs from whatever drives its run."""
-
-    def on_message(self, handler: ControlHandler) -> Callable[[], None]:
-        """Call `handler` with each control message, in its wire form. Returns the way to stop."""
 
 
 @dataclass(frozen=True, slots=True)
 class Control:
     on_message: Callable[[ControlHandler], Callable[[], None]]
+    """Calls a handler with each control message, in its wire form. Returns the way to stop."""
 
 
 class RunContext:
-    def __init__(self, run: PreparedRun, host: Host, services: Services, idempotency_key: str) -> None:
-        self.run = run
-        self.signal = host.signal
+    def __init__(self, services: "RunServices", idempotency_key: str) -> None:
+        self.run: PreparedRun = services.plan.run
+        self.signal = services.host.signal
+        self.control = Control(services.on_message)
         self.idempotency_key = idempotency_key
         """The same for one tool call however often it is repeated, and for no other call."""
-        self.control = Control(services.on_message)
-        self._host = host
+        self._services = services
+        self._children = 0
+
+    @property
+    def attempt(self) -> int:
+        return self._services.state.attempt
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation as the next model call would see it."""
+        return [message.model_copy(update={"native": None}) for message in self._services.state.messages]
 
     async def emit(self, stream: str, data: Mapping[str, Any]) -> None:
         """Publish an event on a stream of your own. Its type is `data["type"]`, else the stream's name."""
@@ -43,6 +54,27 @@ class RunContext:
             plain = to_plain({"stream": stream, "data": data})["data"]
         except NotPlain as error:
             raise InvalidArgument(f"The event's {error}") from None
-        kind = plain.get("type")
-        self._host.journal.emit(stream, kind if isinstance(kind, str) else stream, plain)
-        await self._host.journal.commit()
+        await self._services.emit(stream, plain)
+
+    async def complete(
+        self,
+        prompt: str,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        system_prompt: str | None = None,
+        *,
+        output_schema: Mapping[str, Any] | None = None,
+    ) -> "ModelResponse":
+        """One call to the run's model, with its caps, retries and fallbacks, outside the conversation."""
+        refuse_inside_hook("ctx.complete")
+        return await self._services.complete(prompt, max_tokens, temperature, system_prompt, output_schema)
+
+    async def run_child(self, spec: Spec) -> RunResult:
+        """Run a sub-run under this run's caps, and return its result, killed or not.
+
+        Its id follows from this call's key and from the order in which children are started, so a
+        call that is repeated finds the same children again.
+        """
+        refuse_inside_hook("ctx.run_child")
+        self._children += 1
+        return await self._services.run_child(spec, f"{self.idempotency_key}-{self._children}")

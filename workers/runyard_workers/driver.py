@@ -10,7 +10,7 @@ from runyard_shared.wire.messages import Message
 from runyard_shared.wire.result import KillReason
 from runyard_shared.wire.spec import PreparedRun
 from runyard_shared.wire.usage import to_nano
-from runyard_workers.agent.caller import Caller
+from runyard_workers.agent.backend_loop import BackendLoop
 from runyard_workers.agent.loop import AgentLoop
 from runyard_workers.agent.metering import CostExceeded, Denied
 from runyard_workers.agent.state import RunState
@@ -30,7 +30,7 @@ class Driver:
         self._planner = planner
         self._host = host
         self._state = RunState(host)
-        self._loop: AgentLoop | None = None
+        self._loop: AgentLoop | BackendLoop | None = None
         self._session_file: Path | None = None
 
     async def drive(self) -> Ending | None:
@@ -63,18 +63,21 @@ class Driver:
             self._keep_text(ending)
         return ending
 
-    async def _start(self) -> AgentLoop:
+    async def _start(self) -> AgentLoop | BackendLoop:
         plan = self._planner.plan(self._run)
         usd = plan.agent.cost_ceiling_usd
         self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))
-        caller = Caller(plan, self._host)
+        services = RunServices(plan, self._host, self._state)
         self._session_file = session_file(self._run, plan.settings.workspace_root)
         if self._state.attempt == 0:
             about = {"runtimeId": self._run.runtime_id, "agentId": self._run.agent_id}
             if denial := await self._host.gates.denial("before_run", about):
                 raise Denied(denial)
-            await caller.model(0)
-        return AgentLoop(plan, self._host, self._state, caller, RunServices(self._run, self._host).context)
+            if plan.backend is None:
+                await services.caller.model(0)
+        if plan.backend is not None:
+            return BackendLoop(plan, self._host, self._state, services.context)
+        return AgentLoop(plan, self._host, self._state, services.caller, services.context)
 
     def _stronger_cause(self) -> Ending | None:
         """An outside signal outranks the time limit, which outranks whatever the loop found."""

@@ -19,6 +19,7 @@ from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook
 from runyard_workers.models.factory import canonical_kind, create_adapter
 from runyard_workers.models.http_adapter import HttpAdapter
+from runyard_workers.models.pricing import Price
 from runyard_workers.providers import Profile
 from runyard_workers.registry import Registry
 from runyard_workers.runtime import Runtime
@@ -42,8 +43,9 @@ class Planner:
         self.registry = self.hook._registry if isinstance(self.hook, Runtime) else Registry()
 
     def plan(self, run: PreparedRun) -> Plan:
-        if run.runtime_id != "agent":
-            raise ConfigurationError(unknown_name("backend", run.runtime_id, ["agent"]))
+        backends = self.registry.backends
+        if run.runtime_id not in backends:
+            raise ConfigurationError(unknown_name("backend", run.runtime_id, backends))
         agent = self.registry.agent_for(run)
         choices = [(run.provider or agent.model_provider, run.model or agent.model_id)]
         choices += [(fallback.provider, fallback.model) for fallback in agent.fallbacks]
@@ -61,6 +63,13 @@ class Planner:
             own_provider = _profile_name(provider) == _profile_name(choices[0][0])
             return await self._open_model(chosen, agent, self.api_key if own_provider else None)
 
+        def list_price() -> Price | None:
+            provider, model = choices[0]
+            profile = self.registry.find_profile(provider or "")
+            if profile is None or model is None:
+                return None
+            return self.registry.prices.lookup(profile.kind, model, base_url=profile.base_url)
+
         return Plan(
             run=run,
             agent=agent,
@@ -70,6 +79,8 @@ class Planner:
             tools=tools,
             policies={tool.name: self._policy(tool.name) for tool in tools},
             criteria=[self._criterion(criterion) for criterion in run.outcome.success_criteria],
+            backend=backends[run.runtime_id],
+            list_price=list_price,
             compaction=self._compaction(agent.compaction.algorithm),
             open_model=open_model,
         )
@@ -98,7 +109,11 @@ class Planner:
 
     def _policy(self, name: str) -> ToolPolicy:
         tool = self.registry.tools.get(name)
-        return ToolPolicy(tool.idempotent, tool.timeout) if tool else ToolPolicy()
+        if tool is None:
+            return ToolPolicy()
+        return ToolPolicy(
+            tool.idempotent, tool.timeout, tool.requires_approval if tool.needs_approval else None
+        )
 
     def _criterion(self, criterion: spec.Criterion) -> Criterion:
         name, validators = criterion.name or criterion.validator, self.registry.validators

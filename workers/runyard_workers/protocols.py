@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from runyard_shared.wire.control import Decision
 from runyard_shared.wire.journal import Entry
-from runyard_shared.wire.result import Artifact, KillReason
+from runyard_shared.wire.messages import ToolCall
+from runyard_shared.wire.result import Artifact, KillReason, RunResult
 from runyard_shared.wire.usage import Usage
 from runyard_workers.stopping import Signal, TimeLimit
 
@@ -126,6 +128,9 @@ class Meter(Protocol):
     def settle(self, grant: Grant, usage: Usage | None, nano: int | None) -> None:
         """No usage means that the call cost nothing. No nano means that the model has no price."""
 
+    def record(self, usage: Usage, nano: int | None) -> None:
+        """Usage that no hold covered."""
+
     def cool_down(self, limit: ProviderLimit, model: str, seconds: float) -> None: ...
 
 
@@ -146,6 +151,38 @@ class Inbox(Protocol):
         """Tells the listener of each control message. Returns the way to stop."""
 
 
+class Approvals(Protocol):
+    def ask(self, call: ToolCall) -> None: ...
+
+    async def decisions(self, call_ids: Sequence[str]) -> Mapping[str, Decision]: ...
+
+
+Space = Literal["files", "cache", "state", "memory"]
+
+
+class Storage(Protocol):
+    """Values that follow a run from worker to worker. A name holds no line break.
+
+    `files` stay for the run's retention, `cache` and `state` until it ends, and `memory` belongs to
+    its session key.
+    """
+
+    async def get(self, space: Space, name: str) -> bytes | None: ...
+
+    async def get_all(self, space: Space) -> dict[str, bytes]: ...
+
+    async def put(self, space: Space, name: str, value: bytes | None) -> None:
+        """None removes it. Returns once it is stored."""
+
+
+class Children(Protocol):
+    @property
+    def depth(self) -> int: ...
+
+    async def run(self, spec: Mapping[str, Any]) -> RunResult:
+        """Starts it under this run's caps, unless its id exists already, and waits without a slot."""
+
+
 class Gates(Protocol):
     async def denial(self, name: str, payload: dict[str, Any]) -> str | None:
         """None if every gate of this name allows it."""
@@ -158,6 +195,9 @@ class Host:
     journal: Journal
     meter: Meter
     inbox: Inbox
+    approvals: Approvals
+    storage: Storage
+    children: Children
     gates: Gates
     signal: Signal
     clock: TimeLimit

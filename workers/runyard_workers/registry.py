@@ -6,6 +6,7 @@ from typing import Any
 
 from runyard_shared.errors import ConfigurationError, unknown_name
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.backend import BUILTIN_BACKEND, Backend
 from runyard_workers.hooks.invocation import Handler
 from runyard_workers.models.factory import PROVIDER_KINDS, canonical_kind
 from runyard_workers.models.pricing import PriceBook
@@ -21,6 +22,8 @@ class Registry:
     validators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     agents: dict[str, AgentConfig] = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
+    backends: dict[str, Backend | None] = field(default_factory=lambda: {BUILTIN_BACKEND: None})
+    """None stands for the built-in loop."""
     gates: dict[str, list[Handler]] = field(default_factory=dict)
     observers: dict[str, list[Handler]] = field(default_factory=dict)
     compactions: dict[str, Callable[..., Any]] = field(default_factory=dict)

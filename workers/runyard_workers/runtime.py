@@ -11,6 +11,7 @@ from runyard_shared.wire.messages import ToolCall, ToolDefinition
 from runyard_shared.wire.plain import NotPlain, to_plain
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
 from runyard_workers.agent.compaction_algorithms import BUILTIN_ALGORITHMS
+from runyard_workers.backend import Backend
 from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook, named_model
 from runyard_workers.hooks.invocation import GATES, Handler
@@ -47,6 +48,7 @@ class Runtime(Hook):
         name: str | None = None,
         description: str | None = None,
         idempotent: bool = False,
+        needs_approval: bool | Callable[..., Any] = False,
         timeout: float | None = 60,
     ) -> Callable[[F], F]: ...
 
@@ -118,6 +120,22 @@ class Runtime(Hook):
         agent.id = agent.id or "default"
         _add(self._registry.agents, "agent", agent.id, agent)
         return agent
+
+    def add_backend(self, backend: Backend | str, aliases: Sequence[str] = ()) -> None:
+        """Runs choose it by `runtimeId`. Given a registered id, such as "agent", it adds only aliases."""
+        backends = self._registry.backends
+        if isinstance(backend, str):
+            if backend not in backends:
+                raise ConfigurationError(unknown_name("backend", backend, backends))
+            backend_id = backend
+        elif isinstance(getattr(backend, "id", None), str) and callable(getattr(backend, "run", None)):
+            backend_id = backend.id
+            if backends.get(backend_id) is not backend:
+                _add(backends, "backend", backend_id, backend)
+        else:
+            raise ConfigurationError("A backend needs an `id`, and `async def run(prepared, ctx)`.")
+        for alias in [aliases] if isinstance(aliases, str) else aliases:
+            _add(backends, "backend", alias, backends[backend_id])
 
     def add_provider(
         self,

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from runyard.plans.base import Plan, is_name
 from runyard_shared.errors import InvalidArgument, InvalidRun, unknown_name
-from runyard_shared.store import runs, sessions
+from runyard_shared.store import runs, sessions, values
 from runyard_shared.store.submission import Submission, submit_all
 from runyard_shared.wire import journal
+from runyard_shared.wire.fields import scratch_path
 from runyard_shared.wire.messages import Message
 from runyard_shared.wire.prepare import Spec
 from runyard_shared.wire.result import RunPage, RunSummary
@@ -71,6 +72,18 @@ def list_runs(
 def check_labels(labels: Mapping[str, str]) -> None:
     if not isinstance(labels, Mapping) or not all(isinstance(x, str) for x in (*labels, *labels.values())):
         raise InvalidArgument("labels must map text to text, such as {'tenant': 'acme'}.")
+
+
+def files(run_id: str) -> Plan[dict[str, bytes]]:
+    """The spec's files are not copied: the scratch is what the run laid over them."""
+    run = yield runs.spec(run_id)
+    found = {scratch_path(path): text.encode() for path, text in (run.files or {}).items()}
+    cursor = b"0"
+    while True:
+        cursor, written = yield values.scan("files", run_id, cursor)
+        found |= written
+        if cursor == b"0":
+            return dict(sorted(found.items()))
 
 
 def transcript(run_id: str) -> Plan[list[Message]]:

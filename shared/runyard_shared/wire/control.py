@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from pydantic import StrictBool, StrictStr
+
 from runyard_shared.errors import InvalidArgument
+from runyard_shared.wire.base import Maybe
 from runyard_shared.wire.fields import Text
 from runyard_shared.wire.input_model import InputModel
 from runyard_shared.wire.plain import NotPlain, to_plain
@@ -35,3 +38,13 @@ def parse_control(message: Mapping[str, Any]) -> Cancel | QueueMessage:
         return (Cancel if kind == "cancel" else QueueMessage).parse(to_plain(message))
     except NotPlain as error:
         raise InvalidArgument(str(error)) from None
+
+
+class Decision(InputModel):
+    """A person's answer to a tool call that needs approval."""
+
+    refusal = InvalidArgument
+
+    approved: StrictBool
+    reason: Maybe[StrictStr] = None
+    by: Maybe[StrictStr] = None

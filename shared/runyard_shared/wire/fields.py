@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import math
+import posixpath
 import re
 from functools import lru_cache
 from typing import Annotated, Any
@@ -129,3 +130,8 @@ Ratio = Annotated[int | float, _number(allow_zero=False, most=1), _POSITIVE]
 TimeLimit = Annotated[int | float, _number(allow_zero=False), _POSITIVE]
 Lifetime = Annotated[int | float, _number(allow_zero=False, most=MAX_MS), _POSITIVE]
 Delay = Annotated[int | float, _number(allow_zero=True, most=MAX_MS), _NOT_NEGATIVE]
+
+
+def scratch_path(path: str) -> str:
+    """The one spelling under which a relative path is stored."""
+    return posixpath.normpath(path)

@@ -4,7 +4,7 @@ The journals of a session's runs share one list, and the transcript is a view of
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from runyard_shared.wire.base import Maybe, WireModel
 from runyard_shared.wire.messages import Message, Stop, ToolCall
@@ -27,7 +27,7 @@ class Entry(WireModel):
         "history",  # message: from the caller's own chat log
         "prompt",  # message
         "steering",  # message
-        "reply",  # message, stop, detail, input_tokens, output_tokens
+        "reply",  # message, stop, detail, input_tokens, output_tokens; a backend's data
         "partial",  # message: what had been streamed when the run was killed
         "tools_started",  # ids
         "tool_result",  # message
@@ -44,6 +44,7 @@ class Entry(WireModel):
     output_tokens: Maybe[int] = None
     ids: Maybe[list[str]] = None
     fall_back: Maybe[bool] = None
+    data: Maybe[dict[str, Any]] = None
     messages: Maybe[list[Message]] = None
 
 

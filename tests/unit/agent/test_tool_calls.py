@@ -146,3 +146,28 @@ async def test_a_result_that_fails_while_it_is_read_is_an_error(provider, runtim
     provider.script = calling(("rows",))
     await run_agent(spec(), runtime)
     assert runtime.data("tool_result")[0]["isError"]
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    [True, lambda amount: amount > 9, lambda a: a["amount"] > 9, lambda **a: a["amount"] > 9, lambda: 1 / 0],
+)
+async def test_with_nobody_to_ask_a_call_that_needs_approval_is_not_run(provider, runtime, predicate):
+    @runtime.tool(needs_approval=predicate)
+    def pay(amount: int = 10):
+        pytest.fail("not approved")
+
+    provider.script = calling(("pay",))
+    await run_agent(spec(), runtime)
+    assert "nobody to ask" in provider.calls[1].tool_results[0]
+
+
+async def test_a_sub_run_in_memory_is_under_the_parents_ceiling(provider, runtime):
+    @runtime.tool
+    async def delegate(ctx: RunContext):
+        return (await ctx.run_child({"prompt": "child"})).kill_reason
+
+    provider.script = lambda call: Reply(greedy=True) if call.prompt == "child" else calling(("delegate",))[0]
+    result = await run_agent(spec(agent={"costCeiling": 3000}), runtime)
+    assert result.kill_reason == "cost_exceeded"
+    assert 2900 < result.tokens_spent == provider.bill.total_tokens <= 3000

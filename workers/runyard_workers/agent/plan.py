@@ -8,6 +8,7 @@ from runyard_shared.settings import Settings
 from runyard_shared.wire.messages import ToolDefinition
 from runyard_shared.wire.result import Artifact
 from runyard_shared.wire.spec import AgentConfig, PreparedRun
+from runyard_workers.backend import Backend
 from runyard_workers.context import RunContext
 from runyard_workers.hook import Hook
 from runyard_workers.models.adapter import ModelAdapter
@@ -28,6 +29,7 @@ class Model:
 class ToolPolicy:
     idempotent: bool = False
     timeout: float | None = 60
+    requires_approval: Callable[[dict[str, Any]], Awaitable[bool]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,10 @@ class Plan:
     policies: Mapping[str, ToolPolicy]
     """By name, for exactly the tools that the agent may call."""
     criteria: Sequence[Criterion]
+    backend: Backend | None
+    """None for the built-in loop."""
+    list_price: Callable[[], Price | None]
+    """The price of the run's own model, which needs no key."""
     compaction: Callable[..., Any] | None
     """The user's own algorithm, if the agent names one."""
     open_model: Callable[[int], Awaitable[Model]]

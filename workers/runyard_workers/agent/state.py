@@ -37,6 +37,8 @@ class RunState:
         """Like the anchor, but from any model or earlier run: good for a guess, not for a bound."""
         self.opening: Message | None = None
         self.compactions_since_reply = 0
+        self.approvals_asked: set[str] = set()
+        """Of the last reply's calls."""
         self.text: str | None = None
         self.streamed: list[str] = []
         """The text of the call in flight."""
@@ -55,6 +57,12 @@ class RunState:
         entry.run = self._host.tag
         self._apply(entry)
         self._host.journal.append(entry)
+
+    def stream(self, text: str, track_has_replied: bool) -> None:
+        if track_has_replied and not self.streamed:
+            self._host.journal.mark_replied()
+        self._host.journal.emit_delta("assistant", "text_delta", text, first=not self.streamed)
+        self.streamed.append(text)
 
     def _restore(self, entries: list[Entry]) -> None:
         own = [entry for entry in entries if entry.run == self._host.tag]
@@ -81,6 +89,8 @@ class RunState:
             if entry.fall_back:
                 self.model_index += 1
                 self.failures, self.anchor = 0, None
+        elif entry.kind == "approvals_asked":
+            self.approvals_asked.update(entry.ids or ())
         elif entry.kind == "cut_off":
             self.too_little_output = entry.output_tokens or 0
         elif entry.kind == "compaction":
@@ -102,6 +112,7 @@ class RunState:
         self.turns += 1
         self.replies += 1
         self.last_reply = entry
+        self.approvals_asked.clear()
         self.cut_offs_in_a_row = self.cut_offs_in_a_row + 1 if entry.stop == "max_tokens" else 0
         self.failures = self.too_little_output = self.compactions_since_reply = 0
         self.text = entry.message.content or self.text

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 
 from runyard_shared.errors import RunyardError, unknown_name
+from runyard_shared.wire.control import Decision
 from runyard_shared.wire.journal import OUTCOME_UNKNOWN, Entry
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.plain import scrub
@@ -29,15 +30,40 @@ class ToolStep:
         self._context = context
 
     async def run(self) -> None:
-        self._host.signal.between_steps()
-        runnable = []
-        for call in self._state.conversation.unanswered:
+        """Returns when every call has its result. Parks while only calls that wait for a person are left."""
+        while calls := self._state.conversation.unanswered:
+            self._host.signal.between_steps()
+            asked = [call.id for call in calls if call.id in self._state.approvals_asked]
+            decisions = await self._host.approvals.decisions(asked) if asked else {}
+            if len(asked) == len(calls) and not decisions:
+                await self._host.journal.park(
+                    {"reason": "approval", "calls": [call.to_wire() for call in calls]}
+                )
+                continue
+            runnable = [call for call in calls if await self._admit(call, decisions.get(call.id))]
+            if runnable:
+                await self._execute_all(runnable)
+
+    async def _admit(self, call: ToolCall, decision: Decision | None) -> bool:
+        """Gives a call that may not run its result, and asks about one that needs approval."""
+        if decision is None and call.id in self._state.approvals_asked:
+            return False
+        try:
+            if decision is not None and not decision.approved:
+                raise ToolError(f"The call was denied, and was not run. {decision.reason or ''}".strip())
+            # Gates are asked again after an approval, which may have taken days.
             if obstacle := self._obstacle(call) or await self._host.gates.denial("tool_call", call.to_wire()):
-                self._record(call, ToolError(obstacle))
-            else:
-                runnable.append(call)
-        if runnable:
-            await self._execute_all(runnable)
+                raise ToolError(obstacle)
+            check = self._plan.policies[call.name].requires_approval
+            if decision is not None or check is None or not await check(call.arguments or {}):
+                return True
+        except ToolError as error:
+            self._record(call, error)
+            return False
+        self._state.record(Entry(kind="approvals_asked", ids=[call.id]))
+        self._host.journal.emit("tool", "approval_requested", call.to_wire())
+        self._host.approvals.ask(call)
+        return False
 
     def _obstacle(self, call: ToolCall) -> str | None:
         reply, policy = self._state.last_reply, self._plan.policies.get(call.name)
@@ -67,9 +93,9 @@ class ToolStep:
 
     async def _execute(self, call: ToolCall) -> None:
         policy = self._plan.policies[call.name]
-        ctx = self._context(f"{self._state.replies}:{call.id}")
-        name = f"the tool {call.name!r} of run {ctx.run.run_id!r}"
+        name = f"the tool {call.name!r} of run {self._plan.run.run_id!r}"
         for _ in range(_TRIES_IF_IDEMPOTENT if policy.idempotent else 1):
+            ctx = self._context(f"{self._state.replies}:{call.id}")
             try:
                 async with asyncio.timeout(policy.timeout):
                     outcome = await isolated(self._dispatch(call, ctx), name)

@@ -84,11 +84,7 @@ class Turns:
         return await call.run(CallProgress(self._on_text, self._on_reasoning, self._on_warning))
 
     def _on_text(self, text: str) -> None:
-        streamed = self._state.streamed
-        if not streamed and self._plan.run.delivery_policy.track_has_replied:
-            self._host.journal.mark_replied()
-        self._host.journal.emit_delta("assistant", "text_delta", text, first=not streamed)
-        streamed.append(text)
+        self._state.stream(text, self._plan.run.delivery_policy.track_has_replied)
 
     def _on_reasoning(self, text: str) -> None:
         self._host.journal.emit_delta("reasoning", "reasoning_delta", text, first=not self._has_reasoned)

@@ -62,7 +62,9 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
 
     def has_room(self) -> bool:
         return (
-            len(self._jobs) < self.limit and self._deadline is None and not self._engine.watchdog.is_lagging()
+            len(self._jobs) - len(self._engine.waiting_parents) < self.limit
+            and self._deadline is None
+            and not self._engine.watchdog.is_lagging()
         )
 
     def start_run(self, request: Any) -> None:

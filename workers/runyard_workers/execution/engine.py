@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from pydantic_core import from_json, to_json
 
@@ -23,6 +24,7 @@ from runyard_workers.driver import Driver
 from runyard_workers.execution.lease import Lease
 from runyard_workers.execution.owned_run import OwnedRun
 from runyard_workers.execution.redis_meter import RedisMeter
+from runyard_workers.execution.redis_services import RedisApprovals, RedisChildren, RedisStorage
 from runyard_workers.execution.upkeep import Upkeep, repeat
 from runyard_workers.execution.watchdog import Watchdog
 from runyard_workers.execution.writer import Pacer
@@ -53,6 +55,9 @@ class Engine:
         self.executor = AsyncExecutor(address, patience=None)
         self.watchdog = Watchdog(settings.wedged_seconds, on_room)
         self.is_draining = False
+        self.waiting_parents: Counter[str] = Counter()
+        """Runs that wait for sub-runs, by token. They occupy no slot."""
+        self._on_room = on_room
         self._id = f"{node}#{os.urandom(6).hex()}"
         self._queues = queues
         self._planner = Planner(hook, settings)
@@ -104,7 +109,7 @@ class Engine:
                     owned.signal.leave_after_step()
                 on_claimed()
                 with contextlib.suppress(Parked):
-                    await self._drive(owned, claim)
+                    await self._drive(owned, token, claim)
             elif claim == "full":
                 log.error("Run %r stays queued: %s", run_id, FULL_MESSAGE)
             elif claim == "newer":
@@ -112,7 +117,7 @@ class Engine:
         finally:
             del self._runs[token]
 
-    async def _drive(self, owned: OwnedRun, claim: Claim) -> None:
+    async def _drive(self, owned: OwnedRun, token: str, claim: Claim) -> None:
         try:
             run = decode_run(claim.spec)
         except InvalidRun as error:
@@ -126,8 +131,19 @@ class Engine:
             log.warning("Run %r continues a newer release's session, and is left for it.", run.run_id)
             await owned.hand_over(_NEWER_FORMAT_REST_MS)
             return
-        meter = RedisMeter(owned, claim, self.settings.cutoff_tokens_per_second)
-        host = Host(owned, meter, owned.mailbox, hooks, owned.signal, owned.clock, claim.tag, entries)
+        host = Host(
+            journal=owned,
+            meter=RedisMeter(owned, claim, self.settings.cutoff_tokens_per_second),
+            inbox=owned.mailbox,
+            approvals=RedisApprovals(self.executor, owned),
+            storage=RedisStorage(self.executor, owned, run.lane),
+            children=RedisChildren(self.executor, self._hints, owned, token, claim.depth, self._lend_slot),
+            gates=hooks,
+            signal=owned.signal,
+            clock=owned.clock,
+            tag=claim.tag,
+            entries=entries,
+        )
         del claim, entries
         ending = await Driver(run, self._planner, host).drive()
         if ending is None:
@@ -149,6 +165,17 @@ class Engine:
         if any(entry["v"] > FORMAT for entry in entries):
             return None
         return [Entry.model_validate(entry) for entry in entries]
+
+    @contextlib.contextmanager
+    def _lend_slot(self, token: str) -> Iterator[None]:
+        self.waiting_parents[token] += 1
+        self._on_room()
+        try:
+            yield
+        finally:
+            self.waiting_parents[token] -= 1
+            if not self.waiting_parents[token]:
+                del self.waiting_parents[token]
 
     def _on_hint(self, channel: str, message: bytes | None) -> None:
         token, _, cancel = (message or b"").decode(errors="replace").partition(" ")

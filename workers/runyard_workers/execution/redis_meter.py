@@ -50,17 +50,17 @@ class RedisMeter:
                 raise
 
     def settle(self, grant: Grant, usage: Usage | None, nano: int | None) -> None:
-        settlement: dict[str, Any] = {"id": grant.id}
-        if usage is not None:
-            self.tokens_spent += usage.total_tokens
-            settlement |= {
-                "input": usage.input_tokens,
-                "cached": usage.cached_tokens,
-                "output": usage.output_tokens,
-                "estimated": usage.estimated,
-                "nano": nano,
-            }
-        self._owned.writer.add(b"s" + to_json(_present(settlement)))
+        self._owned.writer.add(
+            b"s" + to_json({"id": grant.id, **(self._count(usage, nano) if usage else {})})
+        )
+
+    def record(self, usage: Usage, nano: int | None) -> None:
+        self._owned.writer.add(b"u" + to_json(self._count(usage, nano)))
+
+    def _count(self, usage: Usage, nano: int | None) -> dict[str, Any]:
+        self.tokens_spent += usage.total_tokens
+        counts = {"input": usage.input_tokens, "cached": usage.cached_tokens, "output": usage.output_tokens}
+        return _present(counts | {"estimated": usage.estimated, "nano": nano})
 
     def cool_down(self, limit: ProviderLimit, model: str, seconds: float) -> None:
         self._owned.writer.add(f"w{math.ceil(seconds * 1000)} {limit.id}:{model}".encode())

@@ -16,8 +16,8 @@ from runyard_workers.run_hooks import RunHooks
 
 
 class MemoryJournal:
-    def __init__(self, run: PreparedRun, hooks: RunHooks) -> None:
-        self.meter = MemoryMeter(run.run_id, lambda data: self.emit("usage", "usage", data))
+    def __init__(self, run: PreparedRun, hooks: RunHooks, parent: MemoryMeter | None) -> None:
+        self.meter = MemoryMeter(run.run_id, lambda data: self.emit("usage", "usage", data), parent)
         self.result: RunResult | None = None
         self._run = run
         self._hooks = hooks

@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from runyard_shared.errors import InvalidRun
 from runyard_shared.reentrancy import refuse_inside_hook
@@ -12,6 +14,8 @@ from runyard_shared.wire.result import RunResult
 from runyard_workers.driver import Driver
 from runyard_workers.hook import Hook
 from runyard_workers.local.journal import MemoryJournal
+from runyard_workers.local.meter import MemoryMeter
+from runyard_workers.local.services import MemoryStorage, NoApprovals
 from runyard_workers.mailbox import Mailbox
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Host
@@ -43,7 +47,20 @@ async def run_agent_mock(
     return await _run(spec, Planner(runtime or Runtime(), load_settings(), only_mock=True), on_kill_signal)
 
 
-async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -> RunResult:
+@dataclass(frozen=True, slots=True)
+class _Children:
+    planner: Planner
+    meter: MemoryMeter
+    depth: int
+
+    async def run(self, spec: Mapping[str, Any]) -> RunResult:
+        # The caller's key is for the provider that the caller named.
+        return await _run(spec, replace(self.planner, api_key=None), None, self)
+
+
+async def _run(
+    spec: Spec, planner: Planner, on_kill_signal: KillCheck | None, parent: _Children | None = None
+) -> RunResult:
     refuse_inside_hook("run_agent")
     run = prepare(spec)
     if run.budgets and not planner.only_mock:
@@ -53,9 +70,20 @@ async def _run(spec: Spec, planner: Planner, on_kill_signal: KillCheck | None) -
         )
     signal = Signal()
     hooks = RunHooks(planner.hook, planner.registry, run)
-    journal = MemoryJournal(run, hooks)
+    journal = MemoryJournal(run, hooks, parent.meter if parent else None)
     journal.emit("lifecycle", "started", {})
-    host = Host(journal, journal.meter, Mailbox(), hooks, signal, TimeLimit(signal), tag=new_id())
+    host = Host(
+        journal=journal,
+        meter=journal.meter,
+        inbox=Mailbox(),
+        approvals=NoApprovals(),
+        storage=MemoryStorage(),
+        children=_Children(planner, journal.meter, parent.depth + 1 if parent else 0),
+        gates=hooks,
+        signal=signal,
+        clock=TimeLimit(signal),
+        tag=new_id(),
+    )
     watcher = None
     if on_kill_signal is not None and not await _is_killed(on_kill_signal, signal):
         watcher = asyncio.create_task(_watch(on_kill_signal, signal))

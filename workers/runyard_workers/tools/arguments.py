@@ -48,6 +48,13 @@ class Arguments:
                 keywords[parameter.name] = value
         return positional, keywords
 
+    def by_name(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the function would get, defaults included. Raises `BadArguments`."""
+        given = self._validate(arguments)
+        parameters = (each for each in self._signature.parameters if each.kind is not Parameter.VAR_KEYWORD)
+        values = {each.name: _value_of(each, given) for each in parameters if each.name not in self._injected}
+        return values | (given.model_extra or {})
+
     def _validate(self, arguments: dict[str, Any]) -> BaseModel:
         known = self.schema["properties"]
         unknown = [name for name in arguments if name not in known and not self._takes_extra(name)]

@@ -1,6 +1,8 @@
 """A Python function as a tool."""
 
+import inspect
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,6 +17,8 @@ from runyard_workers.context import RunContext
 from runyard_workers.tools.arguments import Arguments, BadArguments
 from runyard_workers.tools.signature import name_of, read_signature
 from runyard_workers.tools.threads import call_maybe_sync
+
+log = logging.getLogger("runyard.tools")
 
 # What both Anthropic and OpenAI accept.
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -61,12 +65,35 @@ class FunctionTool:
         self.needs_approval = needs_approval
         self.timeout = timeout
 
+    async def requires_approval(self, arguments: dict[str, Any]) -> bool:
+        """Raises `ToolError` for bad arguments, so that nobody is asked about a call that cannot be made."""
+        try:
+            values = self._arguments.by_name(arguments)
+        except BadArguments as error:
+            raise self._invalid(error) from None
+        predicate = self.needs_approval
+        if not callable(predicate):
+            return bool(predicate)
+        try:
+            wanted = inspect.signature(predicate).parameters
+            if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
+                return bool(await call_maybe_sync(predicate, **values))
+            if wanted.keys() <= values.keys():
+                return bool(await call_maybe_sync(predicate, **{name: values[name] for name in wanted}))
+            return bool(await call_maybe_sync(predicate, values))
+        except Exception:
+            log.exception("needs_approval of %r failed, so a person is asked.", self.definition.name)
+            return True
+
+    def _invalid(self, error: BadArguments) -> ToolError:
+        return ToolError(f"Invalid arguments for {self.definition.name}. {error}")
+
     async def call(self, arguments: dict[str, Any], ctx: RunContext | None) -> str:
         """Raises `ToolError` for bad arguments, and whatever the function raises."""
         try:
             positional, keywords = self._arguments.bind(arguments, ctx)
         except BadArguments as error:
-            raise ToolError(f"Invalid arguments for {self.definition.name}. {error}") from None
+            raise self._invalid(error) from None
         return result_text(await call_maybe_sync(self._function, *positional, **keywords))
 
 

@@ -70,6 +70,8 @@ local function create(header, spec, position)
   if race then join_group(run, race, 'race:' .. race.race, {}) end
   if parent then
     join_group(run, parent, 'run:' .. parent._id, list_of(parent.groups))
+    -- Ahead of new runs, or a backlog of parents would all start before any child did.
+    put(run, 'priority', RESUME_PRIORITY)
     put(run, 'depth', num(parent.depth) + 1)
     put(run, 'retention', parent.retention or run.retention)
   end

@@ -49,6 +49,7 @@ local function finalize(run, ending)
   stop_waiting(run)
   settle_by_estimate(run)
   forget_message(run)
+  redis.call('UNLINK', key('cache', run._id), key('state', run._id))
   redis.call('ZREM', key('due'), chore_text('expire', run._id), chore_text('release', run._id),
     chore_text('wake', run._id))
   redis.call('ZREM', status_index(run.status), run._id)

@@ -4,6 +4,7 @@
 --       elapsed ms, the script's own argument, then items, each a tag letter and its text:
 --         e event   m finished message event   j journal entry   c journal entry that compacts
 --         a artifact   s settlement   f field=value   w cool-down as 'ms limit:model'
+--         p a call that needs approval   k a stored value   u usage without a hold
 --         r has_replied, once   i the user code that is entered, or '' when it has returned
 -- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked,
 --         details...}. The verdict 'lost' stands alone: the caller owns the run no more.
@@ -59,6 +60,35 @@ function items.i(run, user_code)
     put(run, 'suspect', nil)
     put(run, 'crashes', nil)
   end
+end
+
+-- A provider may reuse a call's id, so an earlier decision must not answer this request.
+function items.p(run, text)
+  local call_id, call = string.match(text, '^(.*)\n(.-)$')
+  redis.call('HDEL', key('approvals', run._id), 'decided:' .. call_id)
+  redis.call('HSET', key('approvals', run._id), 'asked:' .. call_id, int(run.seq) .. ' ' .. call)
+end
+
+-- Memory belongs to the session key, and every other space to the run.
+function items.k(run, text)
+  local _, header_end, space, name, operation = string.find(text, '^(%a+)\n(.-)\n([=-])')
+  local hash = key(space, space == 'memory' and run.lane or run._id)
+  if operation == '-' then
+    redis.call('HDEL', hash, name)
+  else
+    redis.call('HSET', hash, name, string.sub(text, header_end + 1))
+  end
+  if space == 'memory' then redis.call('PEXPIRE', hash, SESSION_MS) end
+end
+
+-- What a backend spent without a hold. It can only be recorded.
+function items.u(run, text)
+  local usage, hold = cjson.decode(text), {ledgers = {}, lines = {}}
+  for _, account in ipairs(accounts_of(run) or {{id = 'run:' .. run._id, ledger = run}}) do
+    table.insert(hold.ledgers, account.ledger._key)
+    table.insert(hold.lines, account.id)
+  end
+  charge(hold, usage, 1)
 end
 
 function items.w(_, text)

@@ -7,7 +7,10 @@ local SESSION_MS = 30 * DAY_MS
 local MEMBERS_PER_CHORE = 8
 
 local function keys_of(id)
-  return {key('log', id), key('spec', id), key('members', 'run:' .. id), key('steered', id)}
+  return {
+    key('log', id), key('spec', id), key('members', 'run:' .. id), key('steered', id), key('approvals', id),
+    key('files', id),
+  }
 end
 
 -- Members are a race's contestants or a run's children. `again` names the chore that goes on.
@@ -37,6 +40,7 @@ local function leave_session(run, retention)
   if users > 0 then return end
   local keep = session.named and math.max(SESSION_MS, retention) or retention
   redis.call('PEXPIRE', key('transcript', run.session), keep)
+  redis.call('PEXPIRE', key('memory', run.lane), SESSION_MS)
   expire(session, keep)
 end
 
