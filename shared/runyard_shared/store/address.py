@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import redis
 import redis.asyncio
-from redis.connection import parse_url
+from redis.connection import parse_url, to_bool
 from redis.exceptions import RedisError
 
 from runyard_shared.errors import InvalidArgument
@@ -14,11 +14,14 @@ from runyard_shared.errors import InvalidArgument
 # A connection that is silent this long after a request is taken for dead.
 REPLY_TIMEOUT = 5.0
 CONNECT_TIMEOUT = 2.0
+# Short, since the next Sentinel is asked only once this one has been given up on.
+SENTINEL_TIMEOUT = 1.0
 
 _FORMS = (
     "Use redis://[:password@]host:6379/0, rediss://..., unix:///path/redis.sock?db=0 or "
-    "sentinel://[:password@]host:26379,host:26379/master/0."
+    "sentinel://[:password@]host:26379,host:26379/master/0. Percent-encode special characters in a password."
 )
+_SENTINEL_LOGIN = ("sentinel_username", "sentinel_password")
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,9 @@ class RedisAddress:
     @classmethod
     def parse(cls, url: str) -> "RedisAddress":
         try:
+            _check_delimiters(url)
             address = _parse_sentinel(url) if url.startswith("sentinel") else _parse_single(url)
-            if not address.sentinels:
-                address.sync_pool().make_connection()
+            address.sync_pool().make_connection()
         except (ValueError, TypeError, AttributeError, RedisError):
             # The cause may quote the URL, password and all.
             raise InvalidArgument(f"The Redis URL (RUNYARD_REDIS_URL) cannot be read. {_FORMS}") from None
@@ -47,8 +50,8 @@ class RedisAddress:
     def db(self) -> int:
         return int(self.options.get("db", 0))
 
-    def sync_pool(self) -> redis.ConnectionPool:
-        pool: redis.ConnectionPool = self._pool(redis, REPLY_TIMEOUT)
+    def sync_pool(self, reply_timeout: float = REPLY_TIMEOUT) -> redis.ConnectionPool:
+        pool: redis.ConnectionPool = self._pool(redis, reply_timeout, redis_connect_func=_greet)
         return pool
 
     def async_pool(self) -> redis.asyncio.ConnectionPool:
@@ -56,17 +59,38 @@ class RedisAddress:
         pool: redis.asyncio.ConnectionPool = self._pool(redis.asyncio, None)
         return pool
 
-    def _pool(self, library: Any, socket_timeout: float | None) -> Any:
+    def _pool(self, library: Any, socket_timeout: float | None, **extra: Any) -> Any:
         timeouts = {"socket_timeout": socket_timeout, "socket_connect_timeout": CONNECT_TIMEOUT}
-        options = self.options | timeouts | {"protocol": 2, "decode_responses": False}
-        options["max_connections"] = 2**31
+        options = self.options | timeouts | extra | {"protocol": 2, "decode_responses": False}
+        # redis-py's own health check would read replies that belong to a pipeline.
+        options |= {"max_connections": 2**31, "health_check_interval": 0}
         if self.sentinels:
-            sentinel = library.Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options | timeouts)
+            sentinel = library.Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options)
             return library.SentinelConnectionPool(self.master, sentinel, ssl=self.tls, **options)
         if "path" in options:
             return library.ConnectionPool(connection_class=library.UnixDomainSocketConnection, **options)
         connection = library.SSLConnection if self.tls else library.Connection
         return library.ConnectionPool(connection_class=connection, **options)
+
+
+def sentinels_of(pool: object) -> list[Any]:
+    """The clients with which a pool finds its master. Closing the pool leaves them open."""
+    manager = getattr(pool, "sentinel_manager", None)
+    return list(manager.sentinels) if manager else []
+
+
+def _greet(connection: Any) -> None:
+    connection.on_connect()
+    # To a client that has not logged in, Redis explains itself only if the request is small.
+    connection.send_command("PING")
+    connection.read_response()
+
+
+def _check_delimiters(url: str) -> None:
+    """A bare # or ? in a password would make its first part the host or port, which errors show."""
+    if "#" in url:
+        raise ValueError("it has a fragment")
+    parse_qsl(url.partition("?")[2].rstrip("&"), strict_parsing=True)
 
 
 def _parse_single(url: str) -> RedisAddress:
@@ -75,7 +99,10 @@ def _parse_single(url: str) -> RedisAddress:
     options.pop("connection_class", None)
     if parts.scheme != "unix" and parts.path.strip("/") and not parts.path.strip("/").isdigit():
         raise ValueError("the database is not a number")
-    display = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    place = parts.netloc.rpartition("@")[2]
+    if parts.scheme == "unix" and (place not in ("", "localhost") or not parts.path):
+        raise ValueError("the socket's path is not absolute")
+    display = f"{parts.scheme}://{place}{parts.path}"
     return RedisAddress(display, options, tls=parts.scheme == "rediss")
 
 
@@ -88,11 +115,16 @@ def _parse_sentinel(url: str) -> RedisAddress:
         raise ValueError("not a Sentinel URL")
     settings = dict(parse_qsl(query))
     options: dict[str, Any] = {name: value for name, value in settings.items() if name.startswith("ssl_")}
+    if len(db) > 1 or settings.keys() - {*options, *_SENTINEL_LOGIN}:
+        raise ValueError("part of it would be ignored")
+    if "ssl_check_hostname" in options:
+        options["ssl_check_hostname"] = to_bool(options["ssl_check_hostname"])  # type: ignore[no-untyped-call]
     sentinel_options = {"ssl": True, **options} if scheme == "sentinels" else {}
+    sentinel_options |= {"socket_timeout": SENTINEL_TIMEOUT, "socket_connect_timeout": SENTINEL_TIMEOUT}
     username, _, password = credentials.partition(":")
     options |= {"username": unquote(username) or None, "password": unquote(password) or None}
     options["db"] = int(db[0]) if db else 0
-    sentinel_options |= {name: settings.get(f"sentinel_{name}") for name in ("username", "password")}
+    sentinel_options |= {name.removeprefix("sentinel_"): settings.get(name) for name in _SENTINEL_LOGIN}
     places = [urlsplit(f"//{host}") for host in hosts.split(",")]
     return RedisAddress(
         f"{scheme}://{rest}",

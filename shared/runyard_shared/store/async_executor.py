@@ -5,7 +5,6 @@ no reply yet is sent again, in order. One write carries everything sent in a tur
 """
 
 import asyncio
-import contextlib
 import logging
 from collections import deque
 from dataclasses import dataclass
@@ -15,8 +14,9 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import NoScriptError, ResponseError
 
 from runyard_shared.store.address import REPLY_TIMEOUT, RedisAddress
+from runyard_shared.store.async_connections import connected, end
 from runyard_shared.store.executor import PATIENCE, RETRY_PAUSE
-from runyard_shared.store.failures import is_outage, unavailable
+from runyard_shared.store.failures import is_denied, is_outage, is_worth_retrying, reason, unavailable
 from runyard_shared.store.scripts import Op, ignore, read
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ class _Request:
     op: Op[Any]
     future: asyncio.Future[Any]
     since: float
+    was_sent_again: bool = False
 
 
 class AsyncExecutor:
@@ -58,8 +59,7 @@ class AsyncExecutor:
 
     async def close(self) -> None:
         if self._task is not None:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            await end(self._task)
             self._task = None
         for request in (*self._unanswered, *self._unsent):
             request.future.cancel()
@@ -70,19 +70,14 @@ class AsyncExecutor:
         pool = self.address.async_pool()
         while True:
             await self._has_unsent.wait()
-            connection = pool.make_connection()  # type: ignore[no-untyped-call]
             try:
-                await self._converse(connection)
+                async with connected(pool) as connection:
+                    await self._converse(connection)
             except Exception as error:
                 self._requeue(error)
-            finally:
-                with contextlib.suppress(Exception):
-                    await connection.disconnect(nowait=True)
             await asyncio.sleep(RETRY_PAUSE if self._is_down else 0)
 
     async def _converse(self, connection: AbstractConnection) -> None:
-        async with asyncio.timeout(REPLY_TIMEOUT):
-            await connection.connect()  # type: ignore[no-untyped-call]
         duties = (self._write(connection), self._read(connection), self._watch())
         tasks = [self._loop.create_task(duty) for duty in duties]
         try:
@@ -130,9 +125,10 @@ class AsyncExecutor:
             try:
                 reply = await connection.read_response()
             except ResponseError as error:
-                if isinstance(error, NoScriptError) or is_outage(error):
+                if isinstance(error, NoScriptError) or (is_outage(error) and self._waits_out(error)):
                     raise
-                _fail(self._unanswered.popleft(), error)
+                refused = is_outage(error) or is_denied(error)
+                _fail(self._unanswered.popleft(), unavailable(self.address, error) if refused else error)
                 continue
             request = self._unanswered.popleft()
             self._last_progress = self._loop.time()
@@ -158,12 +154,20 @@ class AsyncExecutor:
                 raise TimeoutError("no reply")
             was_silent = silent
 
+    def _waits_out(self, error: Exception) -> bool:
+        return self._patience is None or is_worth_retrying(error)
+
     def _requeue(self, error: Exception) -> None:
+        # Waiting on a half-open connection says nothing of Redis, and must not use up the patience.
+        for request in self._unanswered:
+            if request.since and not request.was_sent_again:
+                request.since, request.was_sent_again = self._loop.time(), True
         requests = [request for request in (*self._unanswered, *self._unsent) if request.since]
         self._unanswered.clear()
         self._unsent.clear()
         for request in requests:
-            if self._patience is not None and self._loop.time() - request.since > self._patience:
+            is_overdue = self._patience is not None and self._loop.time() - request.since > self._patience
+            if is_overdue or not self._waits_out(error):
                 _fail(request, unavailable(self.address, error))
             else:
                 self._unsent.append(request)
@@ -174,7 +178,7 @@ class AsyncExecutor:
         if requests and not self._is_down:
             self._is_down = True
             if self._patience is None:
-                log.warning("Lost Redis at %s (%s). Reconnecting.", self.address.display, error)
+                log.warning("Lost Redis at %s (%s). Reconnecting.", self.address.display, reason(error))
 
 
 def _fail(request: _Request, error: Exception) -> None:

@@ -14,6 +14,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError
 
 from runyard_shared.store.address import REPLY_TIMEOUT, RedisAddress
+from runyard_shared.store.async_connections import connected, end
 from runyard_shared.store.executor import RETRY_PAUSE, Executor
 
 Listener = Callable[[str, bytes | None], None]
@@ -26,6 +27,7 @@ class Subscription:
     """For a thread: one connection, any number of channels."""
 
     def __init__(self, executor: Executor, channels: Iterable[str]) -> None:
+        self._executor = executor
         self._pool = executor.redis.connection_pool
         self._channels = set(channels)
         self._connection: Any = None
@@ -38,6 +40,7 @@ class Subscription:
                 return self._receive(timeout) if self._connection else self._subscribe()
             except (RedisError, OSError):
                 self.close()
+                self._executor.drop_idle_connections()
                 timeout = deadline - time.monotonic()
                 if timeout <= 0:
                     return set()
@@ -102,28 +105,21 @@ class HintHub:
 
     async def close(self) -> None:
         if self._task is not None:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            await end(self._task)
             self._task = None
 
     async def _serve(self) -> None:
         pool = self._address.async_pool()
         while True:
             await self._changed.wait()
-            connection = pool.make_connection()  # type: ignore[no-untyped-call]
             try:
-                async with asyncio.timeout(REPLY_TIMEOUT):
-                    await connection.connect()
-                async with asyncio.TaskGroup() as group:
+                async with connected(pool) as connection, asyncio.TaskGroup() as group:
                     group.create_task(self._keep_subscribed(connection))
                     group.create_task(self._read(connection))
                     group.create_task(self._ping(connection))
             except Exception:
                 if self._listeners:
                     self._changed.set()
-            finally:
-                with contextlib.suppress(Exception):
-                    await connection.disconnect(nowait=True)
             await asyncio.sleep(RETRY_PAUSE)
 
     async def _keep_subscribed(self, connection: AbstractConnection) -> None:

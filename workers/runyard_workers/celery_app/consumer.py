@@ -1,15 +1,17 @@
 """How the worker takes messages: only when it has room, and without dying of a bad one."""
 
 import logging
+import time
 from queue import Empty
 from typing import Any
 
 from celery import bootsteps
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
-from redis.exceptions import RedisError
+from redis.exceptions import OutOfMemoryError, RedisError, ResponseError
 
 from runyard_shared.store.executor import RETRY_PAUSE
+from runyard_shared.store.failures import FULL_MESSAGE, reason
 
 log = logging.getLogger("runyard.worker")
 
@@ -27,6 +29,14 @@ class RunConsumer(Consumer):  # type: ignore[misc]
         )
         self.first_connection_attempt = False
         return conn
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        super().on_connection_error_after_connected(exc)
+        # Redis is up but will not let Celery declare its queues, and Celery would ask again without a pause.
+        if isinstance(exc, ResponseError):
+            why = FULL_MESSAGE if isinstance(exc, OutOfMemoryError) else f"{reason(exc)}."
+            log.error("Cannot take runs: %s", why)
+            time.sleep(1)
 
     def cancel_active_requests(self) -> None:
         """A cold shutdown: hand the runs over without waiting for their steps."""

@@ -58,20 +58,22 @@ def _broker_settings(address: RedisAddress) -> dict[str, Any]:
         "ack_emulation": False,
         "socket_timeout": REPLY_TIMEOUT,
         "socket_connect_timeout": CONNECT_TIMEOUT,
-        "health_check_interval": 5,
+        # A half-open connection is dropped after two or three of these.
+        "health_check_interval": 2,
     }
     if address.sentinels:
         url = ";".join(
             f"sentinel://{login}{_host(host)}:{port}/{address.db}" for host, port in address.sentinels
         )
-        timeouts = {"socket_timeout": CONNECT_TIMEOUT}
-        transport |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options | timeouts}
+        transport |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options}
     elif "path" in options:
         url = f"redis+socket://{login}{quote(options['path'])}?virtual_host={address.db}"
     else:
         place = f"{_host(options.get('host', 'localhost'))}:{options.get('port', 6379)}"
         url = f"{'rediss' if address.tls else 'redis'}://{login}{place}/{address.db}"
-    broker = {"broker_url": url, "broker_transport_options": transport}
+    # Celery lets another app's CELERY_BROKER_URL override broker_url, but not the other two.
+    broker: dict[str, Any] = dict.fromkeys(("broker_url", "broker_read_url", "broker_write_url"), url)
+    broker["broker_transport_options"] = transport
     if address.tls:
         tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
         check = tls.get("ssl_cert_reqs", "required")

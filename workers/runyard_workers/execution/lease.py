@@ -14,13 +14,15 @@ from runyard_workers.execution.watchdog import Watchdog
 log = logging.getLogger("runyard.worker")
 
 RENEW_SECONDS = 0.5
+# A stalled connection must be replaced before the lease runs out.
+_REPLY_SECONDS = 1.0
 
 
 class Lease:
     def __init__(
         self, address: RedisAddress, worker_id: str, watchdog: Watchdog, about: Callable[[], bytes]
     ) -> None:
-        self._executor = Executor(address, patience=0)
+        self._executor = Executor(address, patience=0, reply_timeout=_REPLY_SECONDS)
         self._worker_id = worker_id
         self._watchdog = watchdog
         self._about = about
