@@ -3,29 +3,40 @@
 import logging
 import os
 import resource
+import signal
 import socket
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
 
 from runyard_shared.settings import Settings
 from runyard_workers.celery_app.factory import create_celery_app
+from runyard_workers.celery_app.pool import HANDOVER_SECONDS
 from runyard_workers.hook import Hook
 
 log = logging.getLogger("runyard.worker")
 
 
-def run_worker(runtime: Hook, settings: Settings, concurrency: int, queues: Sequence[str]) -> int:
-    """Returns the exit status."""
+# Past the grace and the last writes, a stop that still drags on is waiting for a silent Redis.
+_OVERTIME_SECONDS = HANDOVER_SECONDS + 5
+
+
+def run_worker(
+    runtime: Hook,
+    settings: Settings,
+    concurrency: int,
+    queues: Sequence[str],
+    on_ready: Callable[[str], None],
+    is_supervised: bool = False,
+) -> int:
+    """Returns the exit status. `on_ready` gets the node's name."""
     _allow_many_sockets()
     node = f"runyard-{os.getpid()}@{socket.gethostname()}"
-
-    def announce(**_: object) -> None:
-        log.info("%s is ready: queues %s, up to %d runs at once.", node, ", ".join(queues), concurrency)
-
-    signals.worker_ready.connect(announce)
+    signals.worker_ready.connect(lambda **_: on_ready(node), weak=False)
     # With a receiver here, Celery leaves logging as the command set it up.
     signals.setup_logging.connect(_keep_logging)
     # Celery's warning about root is about pickle, and this worker takes only JSON.
@@ -33,8 +44,43 @@ def run_worker(runtime: Hook, settings: Settings, concurrency: int, queues: Sequ
     app = create_celery_app(runtime, settings)
     app.set_current()
     worker = app.Worker(hostname=node, concurrency=concurrency, queues=list(queues), quiet=True)
+    _adjust_signals(worker, is_supervised)
+    _limit_the_stop(settings.grace_seconds + _OVERTIME_SECONDS)
     worker.start()
-    return 0 if worker.pool.was_asked_to_stop else int(worker.exitcode or 0)
+    if not worker.pool.was_asked_to_stop:
+        return int(worker.exitcode or 0)
+    # Python drops its handlers as it exits, and a late signal would turn a clean stop into a kill.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    return 0
+
+
+def _adjust_signals(worker: Any, is_supervised: bool) -> None:
+    install_celerys = worker.install_platform_tweaks
+
+    def install(*args: Any) -> None:
+        is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        install_celerys(*args)
+        # On a hang-up Celery would execute sys.argv again, or die with its runs in mid-step.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN if is_under_nohup else signal.getsignal(signal.SIGTERM))
+        if is_supervised:
+            # The supervisor gets Ctrl-C too, and passes it on. Not SIG_IGN, which tools would inherit.
+            signal.signal(signal.SIGINT, lambda *_: None)
+
+    worker.install_platform_tweaks = install
+
+
+def _limit_the_stop(seconds: float) -> None:
+    stopping = threading.Event()
+    signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
+
+    def exit_when_overdue() -> None:
+        stopping.wait()
+        threading.Event().wait(min(seconds, threading.TIMEOUT_MAX))
+        log.warning("The stop is overdue, so the worker exits. Any run that it still has will be reaped.")
+        os._exit(0)
+
+    threading.Thread(target=exit_when_overdue, name="runyard-stop", daemon=True).start()
 
 
 def _keep_logging(**_: object) -> None:

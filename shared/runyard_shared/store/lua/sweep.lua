@@ -19,7 +19,7 @@ for i, priority in ipairs({0, 3, 6, 9}) do
   local lost = redis.call('ZRANGEBYSCORE', key('unclaimed', list), '-inf', '(' .. ARGV[2 + i], 'LIMIT', 0, BATCH)
   if #lost > 0 then write_even_if_full() end
   for _, id in ipairs(lost) do
-    redis.call('ZREM', key('unclaimed', list), id)
+    unlist(list, id)
     local run = find_run(id)
     if run and run.list == list then send_message(run, RESUME_PRIORITY) end
   end

@@ -10,8 +10,14 @@ local function message_list(queue, priority)
   return num(priority) == 0 and queue or (queue .. '\006\022' .. int(priority))
 end
 
+-- The backlog names the lists that have unclaimed runs, so that nobody has to scan for them.
+local function unlist(list, id)
+  redis.call('ZREM', key('unclaimed', list), id)
+  if redis.call('EXISTS', key('unclaimed', list)) == 0 then redis.call('ZREM', key('backlog'), list) end
+end
+
 local function forget_message(run)
-  if run.list then redis.call('ZREM', key('unclaimed', run.list), run._id) end
+  if run.list then unlist(run.list, run._id) end
   put(run, 'list', nil)
 end
 
@@ -22,6 +28,7 @@ local function send_message(run, priority)
   forget_message(run)
   put(run, 'list', message_list(run.queue, priority))
   redis.call('ZADD', key('unclaimed', run.list), last_sent, run._id)
+  redis.call('ZADD', key('backlog'), 0, run.list)
   redis.call('LPUSH', run.list, '{"sent":' .. int(last_sent) .. ',"body":"[[],{},{}]","content-encoding":"utf-8",'
     .. '"content-type":"application/json","headers":{"lang":"py","task":"' .. TASK_NAME .. '","id":'
     .. quote(run._id) .. '},"properties":{"delivery_tag":' .. quote(int(NOW_US) .. run._id) .. ',"priority":'

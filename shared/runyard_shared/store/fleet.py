@@ -1,0 +1,52 @@
+"""Reading the fleet as a whole. Nothing here writes, so it works on a full Redis too."""
+
+from typing import Any, get_args
+
+from pydantic_core import from_json
+
+from runyard_shared.store.scripts import Op, call
+from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
+from runyard_shared.wire.result import Status
+
+MOST_QUEUES = 1000
+_LISTS_PER_QUEUE = 4
+_PRIORITY_SEPARATOR = "\x06\x16"
+
+
+def workers() -> Op[list[WorkerInfo]]:
+    """By name."""
+
+    def decode(reply: list[list[bytes]]) -> list[WorkerInfo]:
+        found = (
+            WorkerInfo.model_validate(from_json(about) | {"name": worker_id.decode().rsplit("#", 1)[0]})
+            for worker_id, about in reply
+        )
+        return sorted(found, key=lambda worker: worker.name)
+
+    return call("read_workers", (), decode)
+
+
+def queues() -> Op[list[QueueInfo]]:
+    """The queues in which runs wait for a worker: the first MOST_QUEUES by name."""
+
+    def decode(reply: list[list[Any]]) -> list[QueueInfo]:
+        found: dict[str, QueueInfo] = {}
+        for message_list, runs, age_ms in reply:
+            name = message_list.decode().partition(_PRIORITY_SEPARATOR)[0]
+            queue = found.setdefault(name, QueueInfo(name=name, runs=0, oldest_age_ms=0))
+            queue.runs += runs
+            queue.oldest_age_ms = max(queue.oldest_age_ms, age_ms)
+        return list(found.values())[:MOST_QUEUES]
+
+    return call("read_queues", (MOST_QUEUES * _LISTS_PER_QUEUE,), decode)
+
+
+def counts() -> Op[dict[Status, int]]:
+    """Runs by status. `completed` and `killed` may still count runs that have expired."""
+    statuses = get_args(Status)
+    return call("count_runs", statuses, lambda reply: dict(zip(statuses, reply, strict=True)))
+
+
+def lacking_rights() -> Op[list[str]]:
+    """The ACL rules that this connection's user needs and does not have."""
+    return call("check_access", (), lambda reply: list(dict.fromkeys(b" ".join(reply).decode().split())))

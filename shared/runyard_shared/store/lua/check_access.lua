@@ -1,0 +1,19 @@
+-- Which of the rights that Runyard needs this Redis user lacks. Nothing is written.
+--
+-- ARGV: db
+-- Reply: ACL rules to add
+--@include base
+
+local NEEDS = {
+  {'~runyard:* +@write', 'HSET', key('run', 'probe'), 'field', ''},
+  {'~runyard* +@blocking', 'BRPOP', 'runyard', '1'},
+  {'~_kombu.*', 'SADD', '_kombu.binding.runyard', ''},
+  {'allchannels +@pubsub', 'PUBLISH', key('events', 'probe'), ''},
+  {'allchannels +@pubsub', 'PSUBSCRIBE', '/' .. DB .. '.celery.pidbox'},
+}
+
+local lacking = {}
+for _, need in ipairs(redis.acl_check_cmd and NEEDS or {}) do
+  if not redis.acl_check_cmd(unpack(need, 2)) then lacking[#lacking + 1] = need[1] end
+end
+return lacking

@@ -1,0 +1,21 @@
+"""Who is working, and what waits for them."""
+
+from runyard_shared.wire.base import WireModel
+
+
+class WorkerInfo(WireModel):
+    """One worker process with a live lease."""
+
+    name: str
+    """Its Celery node name, as Flower shows it."""
+    queues: list[str]
+    runs: int
+    draining: bool
+    """It is stopping, and takes nothing new."""
+
+
+class QueueInfo(WireModel):
+    name: str
+    runs: int
+    """Runs that lack only a worker. Delayed and parked runs, and those behind in a lane, are not counted."""
+    oldest_age_ms: int

@@ -1,0 +1,102 @@
+"""`runyard doctor`."""
+
+import os
+from collections.abc import Iterator
+
+import typer
+from redis.exceptions import ResponseError
+
+from runyard.cli.exit_status import ExitStatus
+from runyard.cli.options import AsJson
+from runyard.cli.terminal import print_json, say
+from runyard.cli.wording import count
+from runyard_shared.errors import RedisUnavailable
+from runyard_shared.settings import load_settings
+from runyard_shared.store import fleet
+from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.executor import Executor
+from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
+from runyard_workers.commands.finding import Finding, ok, problem, warning
+from runyard_workers.commands.redis_checks import check_server
+
+_FOUND_A_PROBLEM = 1
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check Redis, the workers and the provider keys."""
+    executor = Executor(RedisAddress.parse(load_settings().redis_url))
+    try:
+        findings = [*check_server(executor), *_check_fleet(executor)]
+        status = _FOUND_A_PROBLEM if any(finding.level == "problem" for finding in findings) else 0
+    except RedisUnavailable as error:
+        cause, _, fix = str(error).rpartition("). ")
+        findings, status = [problem("connection", f"{cause}).", fix)], ExitStatus.REDIS_UNREACHABLE
+    finally:
+        executor.close()
+    findings.append(_check_keys())
+    if as_json:
+        print_json({"ok": not status, "findings": [finding.to_wire() for finding in findings]})
+    else:
+        for finding in findings:
+            say(f"{finding.level:8} {finding.message}", _STYLES[finding.level])
+            if finding.fix:
+                say(f"{'':8} Fix: {finding.fix}")
+    raise typer.Exit(status)
+
+
+def _check_fleet(executor: Executor) -> Iterator[Finding]:
+    try:
+        lacking = executor.run(fleet.lacking_rights())
+        workers, queues = executor.run(fleet.workers()), executor.run(fleet.queues())
+    except (ResponseError, RedisUnavailable) as error:
+        # Redis has just answered, so this is a refusal: a cluster, or a user who may run no scripts.
+        if not isinstance(refusal := error.__cause__ or error, ResponseError):
+            raise
+        yield problem(
+            "access",
+            f"Redis refuses Runyard's scripts, so workers and queues were not checked ({refusal}).",
+            "Use a single primary, and a user with the ACL rules `~* allchannels +@all -@dangerous +info`.",
+        )
+        return
+    if lacking:
+        rules = " ".join(lacking)
+        yield problem(
+            "access", "The Redis user lacks rights that runs need.", f"Add the ACL rules `{rules}`."
+        )
+    yield _check_workers(workers)
+    yield from (_check_queue(queue, workers) for queue in queues)
+
+
+def _check_workers(workers: list[WorkerInfo]) -> Finding:
+    if not workers:
+        return warning("workers", "No worker is live.", "Start one with `runyard worker`.")
+    queues = ", ".join(sorted({queue for worker in workers for queue in worker.queues}))
+    runs = count(sum(worker.runs for worker in workers), "run")
+    summary = f"{count(len(workers), 'live worker')} with {runs}, on the queues {queues}."
+    stopping = sum(worker.draining for worker in workers)
+    if stopping == len(workers):
+        return warning("workers", f"{summary} All are stopping.", "Start another with `runyard worker`.")
+    return ok("workers", f"{summary} {stopping} stopping." if stopping else summary)
+
+
+def _check_queue(queue: QueueInfo, workers: list[WorkerInfo]) -> Finding:
+    waiting = f"{count(queue.runs, 'run')} waiting, the oldest for {queue.oldest_age_ms / 1000:,.0f} s"
+    if any(queue.name in worker.queues and not worker.draining for worker in workers):
+        return ok("queue", f"The queue {queue.name} has {waiting}.")
+    return problem(
+        "queue",
+        f"The queue {queue.name} has no worker, and {waiting}.",
+        f"Start one with `runyard worker --queues {queue.name}`.",
+    )
+
+
+def _check_keys() -> Finding:
+    if present := [name for name in _KEY_VARIABLES if os.environ.get(name, "").strip()]:
+        return ok("keys", f"Provider keys in this environment: {', '.join(present)}.")
+    return warning(
+        "keys",
+        "This environment has no provider key. Only workers need one.",
+        f"Set {' or '.join(_KEY_VARIABLES)} where they run, unless their provider profiles bring keys.",
+    )
