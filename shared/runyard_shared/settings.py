@@ -22,6 +22,11 @@ class Settings(BaseSettings):
     # worker touches no disk.
     workspace_root: Path | None = None
 
+    # Webhooks are sent only with both: the signing secrets, and the hosts or URL prefixes that they
+    # may go to. Each is a comma-separated list.
+    webhook_secret: str = Field(default="", repr=False)
+    webhook_allow: str = ""
+
     # How long a stopping worker lets each run's current step finish. Too short repeats calls that
     # were paid for; too long outlasts the platform's patience, and ends in kill -9.
     grace_seconds: float = Field(default=25, ge=0)

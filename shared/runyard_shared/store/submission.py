@@ -114,6 +114,7 @@ def _header(submission: Submission, retention_ms: int | None, error: RunyardErro
         "labels": to_json(run.labels).decode() if run.labels else None,
         "about": repr({name: value for name, value in shown.items() if value}),
         "retention": retention_ms and str(retention_ms),
+        "webhook": run.webhook_url,
         "no_steering": None if run.delivery_policy.bridge_reply_operation else "1",
     }
     header = {

@@ -75,6 +75,8 @@ class RunSummary(WireModel):
     status: Status
     kill_reason: Maybe[KillReason] = None
     queue: str
+    race_id: Maybe[str] = None
+    parent_id: Maybe[str] = None
     labels: dict[str, str] = Field(default_factory=dict)
     submitted_at: int
     """Milliseconds since the epoch."""

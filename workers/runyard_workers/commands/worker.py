@@ -93,7 +93,10 @@ def _serve(
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from runyard_workers.app_loading import load_runtime
     from runyard_workers.celery_app.launch import run_worker
+    from runyard_workers.execution.webhook_policy import WebhookPolicy
 
+    # Inside Celery's start-up, a mistake in these settings would be reported as a crash.
+    WebhookPolicy(settings)
     runtime = load_runtime(settings.app)
     executor = Executor(RedisAddress.parse(settings.redis_url), _STARTUP_PATIENCE)
     executor.run(read(("PING",), ignore))

@@ -27,6 +27,8 @@ from runyard_workers.execution.redis_meter import RedisMeter
 from runyard_workers.execution.redis_services import RedisApprovals, RedisChildren, RedisStorage
 from runyard_workers.execution.upkeep import Upkeep, repeat
 from runyard_workers.execution.watchdog import Watchdog
+from runyard_workers.execution.webhook_policy import WebhookPolicy
+from runyard_workers.execution.webhooks import WebhookSender
 from runyard_workers.execution.writer import Pacer
 from runyard_workers.hook import Hook
 from runyard_workers.planning import Planner
@@ -63,6 +65,7 @@ class Engine:
         self._planner = Planner(hook, settings)
         self._echo = wants_events(hook, self._planner.registry)
         self._pacer = Pacer()
+        self._webhook_policy = WebhookPolicy(settings)
         self._hints = HintHub(address)
         self._lease = Lease(address, self._id, self.watchdog, self._about)
         self._runs: dict[str, OwnedRun | None] = {}
@@ -76,7 +79,12 @@ class Engine:
         self._stack.push_async_callback(self._hints.close)
         self._stack.enter_context(self._hints.listening([worker_channel(self._id)], self._on_hint))
         upkeep = Upkeep(self.executor, self._queues)
-        for duty in (upkeep.do_chores, upkeep.sweep, self._reconcile):
+        duties = [upkeep.do_chores, upkeep.sweep, self._reconcile]
+        if self._webhook_policy.can_send:
+            sender = WebhookSender(self.executor, self._webhook_policy)
+            self._stack.push_async_callback(sender.close)
+            duties.append(sender.send_due)
+        for duty in duties:
             self._stack.callback(asyncio.create_task(repeat(duty)).cancel)
 
     async def close(self) -> None:
@@ -126,6 +134,8 @@ class Engine:
         hooks = RunHooks(self._planner.hook, self._planner.registry, run)
         if self._echo:
             owned.echo_events(hooks.notify, claim.events)
+        if run.webhook_url and (objection := self._webhook_policy.objection(run.webhook_url)):
+            owned.emit("lifecycle", "warning", {"message": f"webhookUrl may not be called: {objection}."})
         entries = await self._read_session(run.session_id, claim)
         if entries is None:
             log.warning("Run %r continues a newer release's session, and is left for it.", run.run_id)

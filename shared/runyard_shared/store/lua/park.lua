@@ -11,6 +11,8 @@ return as_owner(function(run, text)
     return {'again'}
   end
   emit(run, 'lifecycle', 'waiting', data)
+  -- A person must approve a call, or top a budget up.
+  if run.starved or string.find(data, '{"reason":"approval"', 1, true) == 1 then queue_webhook(run) end
   tell_celery(run, 'retried', ',"exception":"waiting","traceback":""')
   disown(run)
   set_status(run, 'waiting')

@@ -2,6 +2,7 @@
 --@include lines
 --@include result
 --@include retention
+--@include webhooks
 
 -- The group that the run competes in, if any.
 local function race_of(run)
@@ -58,6 +59,7 @@ local function finalize(run, ending)
   index_as_ended(run)
   if run.groups then retain_in_indexes(run, tonumber(run.retention) or DEFAULT_RETENTION_MS) end
   emit(run, 'final', 'result', result_json(run, ending))
+  queue_webhook(run)
   redis.call('PUBLISH', key('ended', run._id), '')
   tell_celery_the_end(run)
   disown(run)
