@@ -69,6 +69,18 @@ def test_runs_that_may_use_much_and_use_little_all_complete(fleet):
     assert fleet.mock.peak_open_streams <= 3
 
 
+@pytest.mark.parametrize("usage", ["omit", "zero"])
+def test_a_budget_is_charged_an_estimate_for_missing_usage_and_keeps_a_reported_zero(fleet, usage):
+    fleet.yard.set_budget(usage, tokens=100_000)
+    fleet.mock.script = [Reply("some words", usage=usage)]
+    result = fleet.yard.submit(spec(budgets=[usage])).result(30)
+    budget = fleet.yard.budget(usage)
+    assert (budget.spent_tokens, budget.held_tokens) == (result.tokens_spent, 0)
+    assert (
+        result.usage.estimated == (result.tokens_spent >= fleet.mock.bill.total_tokens) == (usage == "omit")
+    )
+
+
 def test_a_waiter_parks_is_not_timed_and_goes_on(fleet):
     release = threading.Event()
     fleet.yard.set_budget("one at a time", tokens=10_000)

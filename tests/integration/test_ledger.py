@@ -20,6 +20,7 @@ from runyard_shared.store import leases
 from runyard_shared.store.claims import Claim
 from tests.support.runs import keys_without_expiry, spec
 from tests.support.store import Owner, end_period
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.real_redis
 BUDGETS = ("a", "b")
@@ -267,3 +268,26 @@ def test_a_bad_budget_is_refused_and_not_created(yard, redis, settings):
     with pytest.raises(BudgetNotFound):
         yard.budget("a")
     assert redis.keys() == []
+
+
+def test_a_run_that_waits_for_its_provider_does_not_hold_up_its_budget(yard):
+    yard.set_budget("a", tokens=1000)
+    one_a_minute = {"requests": 1}
+    first, throttled = owner(yard, "a"), owner(yard, "a")
+    assert first.hold("1", 0, 600, limit=one_a_minute).verdict == "granted"
+    assert throttled.hold("2", 0, 600, limit=one_a_minute).details[0] == b"budget:a"
+    first.settle("1", 0, 1)
+    assert owner(yard, "a").hold("3", 0, 600, limit={"id": "another"}).verdict == "granted"
+
+
+@pytest.mark.parametrize(
+    ("inside", "crashes"), [(["ithe gate 'g'"], 5), (["ithe gate 'g'", "o", "ithe tool 't'"], 5), ([], 20)]
+)
+def test_a_run_that_keeps_killing_workers_ends(yard, redis, inside, crashes):
+    run = yard.submit(spec())
+    for _ in range(crashes):
+        assert run.status() == "queued"
+        Owner(yard._executor, run.id, worker="doomed#1").write("commit", "", *inside)
+        redis.zadd("runyard:leases", {"doomed#1": 0})
+        wait_until(lambda: yard._executor.run(leases.renew("reaper#1", True, b"{}")) == 1)
+    assert run.result(0).error_code == "worker_crashed"

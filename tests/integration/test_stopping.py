@@ -1,5 +1,6 @@
 """Cancels and races."""
 
+import asyncio
 import threading
 
 import pytest
@@ -211,8 +212,13 @@ async def test_a_race_is_idempotent_can_be_cancelled_and_keeps_its_runs(fleet):
             await race.runs[0].delete()
         await race.cancel()
         assert {result.kill_reason for result in (await race.result(30)).results} == {"user_abort"}
+        await asyncio.to_thread(wait_until, lambda: fleet.redis.pttl(f"runyard:log:{race.runs[-1].id}") > 0)
+        for run in race.runs[1:]:
+            await run.delete()
+        assert len((await (await yard.get_race("twice")).result(30)).results) == 1
+        await race.runs[0].delete()
         with pytest.raises(RaceNotFound):
-            await yard.get_race("never")
+            await yard.get_race("twice")
 
 
 @pytest.mark.parametrize("specs", [[], [spec(runId="same")] * 2, [spec(sessionId="one")] * 2, [spec(), {}]])

@@ -64,17 +64,19 @@ class Driver:
         return ending
 
     async def _start(self) -> AgentLoop | BackendLoop:
-        plan = self._planner.plan(self._run)
+        plan = self._planner.plan(self._run, await self._planner.agent_dir(self._run))
         usd = plan.agent.cost_ceiling_usd
         self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))
         services = RunServices(plan, self._host, self._state)
         self._session_file = session_file(self._run, plan.settings.workspace_root)
+        await services.open_workspace()
         if self._state.attempt == 0:
             about = {"runtimeId": self._run.runtime_id, "agentId": self._run.agent_id}
-            if denial := await self._host.gates.denial("before_run", about):
+            if denial := await self._host.denial("before_run", about):
                 raise Denied(denial)
             if plan.backend is None:
                 await services.caller.model(0)
+            await services.put_files_on_disk()
         if plan.backend is not None:
             return BackendLoop(plan, self._host, self._state, services.context)
         return AgentLoop(plan, self._host, self._state, services.caller, services.context)

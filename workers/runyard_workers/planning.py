@@ -27,6 +27,8 @@ from runyard_workers.tools.threads import call_maybe_sync
 from runyard_workers.tools.user_code import is_own_failure, isolated
 from runyard_workers.validators.builtin import BUILTIN_VALIDATORS
 from runyard_workers.validators.schema import check_schema_usable
+from runyard_workers.workspace.agent_dir import AgentDir, read_agent_dir
+from runyard_workers.workspace.skills import with_skills
 
 log = logging.getLogger("runyard.validators")
 
@@ -42,11 +44,16 @@ class Planner:
     def __post_init__(self) -> None:
         self.registry = self.hook._registry if isinstance(self.hook, Runtime) else Registry()
 
-    def plan(self, run: PreparedRun) -> Plan:
+    async def agent_dir(self, run: PreparedRun) -> AgentDir | None:
+        if run.agent_dir is None:
+            return None
+        return await read_agent_dir(run, self.registry.agent_for(run), self.settings.workspace_root)
+
+    def plan(self, run: PreparedRun, agent_dir: AgentDir | None = None) -> Plan:
         backends = self.registry.backends
         if run.runtime_id not in backends:
             raise ConfigurationError(unknown_name("backend", run.runtime_id, backends))
-        agent = self.registry.agent_for(run)
+        agent = with_skills(self.registry.agent_for(run), agent_dir.skills if agent_dir else None)
         choices = [(run.provider or agent.model_provider, run.model or agent.model_id)]
         choices += [(fallback.provider, fallback.model) for fallback in agent.fallbacks]
         if type(self.hook).model in (Hook.model, Runtime.model) and not self.only_mock:
@@ -71,7 +78,7 @@ class Planner:
             return self.registry.prices.lookup(profile.kind, model, base_url=profile.base_url)
 
         return Plan(
-            run=run,
+            run=agent_dir.expanded(run) if agent_dir else run,
             agent=agent,
             hook=self.hook,
             settings=self.settings,
@@ -108,7 +115,7 @@ class Planner:
         return self.registry.compactions.get(algorithm)
 
     def _policy(self, name: str) -> ToolPolicy:
-        tool = self.registry.tools.get(name)
+        tool = self.registry.tool(name)
         if tool is None:
             return ToolPolicy()
         return ToolPolicy(
@@ -129,7 +136,7 @@ class Planner:
             asking = _ask_validator(validators[criterion.validator], artifact, criterion.params, ctx)
             return await isolated(asking, f"the validator {criterion.validator!r} of run {ctx.run.run_id!r}")
 
-        return Criterion(name, problem)
+        return Criterion(name, problem, f"the validator {criterion.validator!r}")
 
 
 def _profile_name(provider: str | None) -> str | None:

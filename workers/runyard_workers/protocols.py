@@ -1,6 +1,7 @@
 """What the attempt loop needs from its surroundings. Each has a Redis form and an in-memory form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -48,6 +49,9 @@ class Journal(Protocol):
 
     def enter(self, user_code: str | None) -> None:
         """Names what to blame if the process dies now. None once that code has returned."""
+
+    def calling(self, user_code: str) -> AbstractAsyncContextManager[None]:
+        """Like `enter`, for a gate or a validator: it commits, and may be nested in a tool or backend."""
 
     async def commit(self) -> None:
         """Returns once everything so far is stored and the run is still ours."""
@@ -184,8 +188,7 @@ class Children(Protocol):
 
 
 class Gates(Protocol):
-    async def denial(self, name: str, payload: dict[str, Any]) -> str | None:
-        """None if every gate of this name allows it."""
+    async def denial(self, name: str, payload: dict[str, Any], journal: Journal) -> str | None: ...
 
 
 @dataclass(slots=True)
@@ -205,3 +208,7 @@ class Host:
     """Marks this run's own entries."""
     entries: list[Entry] = field(default_factory=list)
     """The session so far, this run's earlier steps included."""
+
+    def denial(self, gate: str, payload: dict[str, Any]) -> Awaitable[str | None]:
+        """None if every gate of this name allows it."""
+        return self.gates.denial(gate, payload, self.journal)

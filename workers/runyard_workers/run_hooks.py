@@ -11,6 +11,7 @@ from runyard_shared.wire.spec import PreparedRun
 from runyard_workers.hook import Hook
 from runyard_workers.hooks.invocation import Deny, Handler, Invocation
 from runyard_workers.hooks.observers import Observers
+from runyard_workers.protocols import Journal
 from runyard_workers.registry import Registry
 from runyard_workers.tools.user_code import in_background
 
@@ -40,12 +41,13 @@ class RunHooks:
         except (Exception, SystemExit):
             log.exception("on_event failed for %r of run %r.", event.type, event.run_id)
 
-    async def denial(self, name: str, payload: dict[str, Any]) -> str | None:
+    async def denial(self, name: str, payload: dict[str, Any], journal: Journal) -> str | None:
         # Observers of tool calls get the event of that name.
         if name != "tool_call":
             self.observers.notify(name, payload, is_published=False)
         for gate in self._gates.get(name, ()):
-            answer = await gate.call(Invocation(name, copy.deepcopy(payload), self._run))
+            async with journal.calling(gate.name):
+                answer = await gate.call(Invocation(name, copy.deepcopy(payload), self._run))
             if answer is not None:
                 return self._explain(gate, answer)
         return None

@@ -43,7 +43,7 @@ class Attempts:
 
     async def conclude(self, reply: Entry) -> Ending | None:
         """Judges the reply. None if another attempt follows."""
-        artifact = await judge(self._plan, self._state.attempt, reply, self._context)
+        artifact = await judge(self._plan, self._host.journal, self._state.attempt, reply, self._context)
         run, journal = self._plan.run, self._host.journal
         passed = all(check.passed for check in artifact.checks)
         ceiling, spent = self._plan.agent.cost_ceiling, self._host.meter.tokens_spent

@@ -88,7 +88,7 @@ class Compactor:
         host, state, algorithm = self._host, self._state, self._plan.agent.compaction.algorithm
         host.signal.between_steps()
         about = {"algorithm": algorithm, "fromHook": from_hook}
-        if denial := await host.gates.denial("before_compaction", about):
+        if denial := await host.denial("before_compaction", about):
             host.journal.emit("lifecycle", "compaction_denied", about | {"message": denial})
             return Denied(denial)
         before = self._size()

@@ -1,6 +1,7 @@
 """Whether an attempt passed."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ from runyard_shared.wire.journal import Entry
 from runyard_shared.wire.result import Artifact, Check
 from runyard_workers.agent.plan import Plan
 from runyard_workers.context import RunContext
+from runyard_workers.protocols import Journal
 from runyard_workers.validators.schema import parse_json_reply, schema_problem
 
 _LEAD_FIELDS = {
@@ -20,7 +22,9 @@ _LEAD_FIELDS = {
 }
 
 
-async def judge(plan: Plan, attempt: int, reply: Entry, context: Callable[[str], RunContext]) -> Artifact:
+async def judge(
+    plan: Plan, journal: Journal, attempt: int, reply: Entry, context: Callable[[str], RunContext]
+) -> Artifact:
     assert reply.message is not None
     artifact = Artifact(
         agent_id=plan.run.agent_id,
@@ -36,7 +40,8 @@ async def judge(plan: Plan, attempt: int, reply: Entry, context: Callable[[str],
         checks.append(_check("outputSchema", await _read_output(plan.agent.output_schema, artifact)))
     if all(check.passed for check in checks):
         for index, criterion in enumerate(plan.criteria):
-            problem = await criterion.problem(artifact, context(f"attempt {attempt}:{index}"))
+            async with journal.calling(criterion.user_code) if criterion.user_code else nullcontext():
+                problem = await criterion.problem(artifact, context(f"attempt {attempt}:{index}"))
             checks.append(_check(criterion.name, problem))
     return artifact
 

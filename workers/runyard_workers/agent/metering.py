@@ -64,7 +64,7 @@ class MeteredCall:
             "model": self.model.adapter.model_id,
             "purpose": self.purpose,
         }
-        if denial := await self.host.gates.denial("before_model_call", about):
+        if denial := await self.host.denial("before_model_call", about):
             raise Denied(denial)
         ask, grant = await self._hold()
         meter = self.host.meter

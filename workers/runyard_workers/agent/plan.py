@@ -36,6 +36,8 @@ class ToolPolicy:
 class Criterion:
     name: str
     problem: Callable[[Artifact, RunContext], Awaitable[str | None]]
+    user_code: str | None = None
+    """What to call it in a crash report. None for a built-in validator."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ class ToolStep:
             if decision is not None and not decision.approved:
                 raise ToolError(f"The call was denied, and was not run. {decision.reason or ''}".strip())
             # Gates are asked again after an approval, which may have taken days.
-            if obstacle := self._obstacle(call) or await self._host.gates.denial("tool_call", call.to_wire()):
+            if obstacle := self._obstacle(call) or await self._host.denial("tool_call", call.to_wire()):
                 raise ToolError(obstacle)
             check = self._plan.policies[call.name].requires_approval
             if decision is not None or check is None or not await check(call.arguments or {}):
@@ -83,7 +83,8 @@ class ToolStep:
         journal = self._host.journal
         self._state.record(Entry(kind="tools_started", ids=[call.id for call in calls]))
         journal.enter("the tool " + " or ".join(sorted({repr(call.name) for call in calls})))
-        await journal.commit()
+        with self._host.clock.paused():
+            await journal.commit()
         self._host.signal.check()
         if len(calls) == 1:
             await self._execute(calls[0])

@@ -64,6 +64,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         return (
             len(self._jobs) - len(self._engine.waiting_parents) < self.limit
             and self._deadline is None
+            and not self._engine.is_resting
             and not self._engine.watchdog.is_lagging()
         )
 

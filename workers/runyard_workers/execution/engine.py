@@ -34,11 +34,12 @@ from runyard_workers.hook import Hook
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Ending, Host, Parked
 from runyard_workers.run_hooks import RunHooks, wants_events
-from runyard_workers.stopping import HANDOVER
+from runyard_workers.stopping import HANDOVER, LOST
 
 log = logging.getLogger("runyard.worker")
 
 RECONCILE_SECONDS = 1.0
+_FULL_REDIS_REST_SECONDS = 2
 _NEWER_FORMAT_REST_MS = 3000
 
 
@@ -57,6 +58,7 @@ class Engine:
         self.executor = AsyncExecutor(address, patience=None)
         self.watchdog = Watchdog(settings.wedged_seconds, on_room)
         self.is_draining = False
+        self.is_resting = False
         self.waiting_parents: Counter[str] = Counter()
         """Runs that wait for sub-runs, by token. They occupy no slot."""
         self._on_room = on_room
@@ -119,11 +121,22 @@ class Engine:
                 with contextlib.suppress(Parked):
                     await self._drive(owned, token, claim)
             elif claim == "full":
-                log.error("Run %r stays queued: %s", run_id, FULL_MESSAGE)
+                await self._rest_while_full()
             elif claim == "newer":
                 log.warning("Run %r was stored by a newer release, and is left for a newer worker.", run_id)
         finally:
             del self._runs[token]
+
+    async def _rest_while_full(self) -> None:
+        if self.is_resting:
+            return
+        log.error("Runs stay queued: %s", FULL_MESSAGE)
+        self.is_resting = True
+        try:
+            await asyncio.sleep(_FULL_REDIS_REST_SECONDS)
+        finally:
+            self.is_resting = False
+            self._on_room()
 
     async def _drive(self, owned: OwnedRun, token: str, claim: Claim) -> None:
         try:
@@ -158,7 +171,7 @@ class Engine:
         ending = await Driver(run, self._planner, host).drive()
         if ending is None:
             await owned.hand_over()
-        else:
+        elif owned.signal.reason != LOST:
             level = logging.WARNING if ending.reason == "error" else logging.INFO
             log.log(level, "Run %r ended: %s", run.run_id, ending.error_code or ending.reason)
 

@@ -1,9 +1,10 @@
 """A claimed run's journal and inbox, in Redis."""
 
 import asyncio
+import contextlib
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import to_json
@@ -39,6 +40,7 @@ class OwnedRun:
         self.nudged = asyncio.Event()
         """Set when Redis has news for this run."""
         self._executor = executor
+        self._is_inside = False
         self._on_event: Callable[[RunEvent], None] | None = None
         news = WriteReply("ok", mail=claim.mail, compactions_asked=claim.compactions_asked)
         self._on_reply(news, claim.messages_taken)
@@ -67,7 +69,22 @@ class OwnedRun:
         self.writer.add(b"r")
 
     def enter(self, user_code: str | None) -> None:
+        self._is_inside = user_code is not None
         self.writer.add(b"i" + (user_code or "").encode())
+
+    @contextlib.asynccontextmanager
+    async def calling(self, user_code: str) -> AsyncIterator[None]:
+        if self._is_inside:
+            yield
+            return
+        self.enter(user_code)
+        try:
+            with self.clock.paused():
+                await self.commit()
+            yield
+        finally:
+            self._is_inside = False
+            self.writer.add(b"o")
 
     async def commit(self) -> None:
         while True:

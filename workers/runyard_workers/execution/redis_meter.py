@@ -70,7 +70,9 @@ class RedisMeter:
         while True:
             owned.nudged.clear()
             sent = time.monotonic()
-            reply = await owned.writer.write("hold", self._encode(ask))
+            # Redis may be away, and waiting for a hold is not executing.
+            with owned.clock.paused():
+                reply = await owned.writer.write("hold", self._encode(ask))
             if reply.verdict == "granted":
                 if not is_fresh(sent):
                     await owned.commit()

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import time
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from runyard_shared.wire.events import RunEvent
@@ -65,6 +66,9 @@ class MemoryJournal:
 
     def enter(self, user_code: str | None) -> None:
         """Nothing here outlives a crash."""
+
+    def calling(self, user_code: str) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
     async def commit(self) -> None:
         await asyncio.sleep(0)

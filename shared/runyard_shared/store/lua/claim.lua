@@ -7,7 +7,7 @@
 --@include handover
 
 local FIRST_ENTRIES = 256
-local SUSPECT_REST_MS = 1000
+local REST_MS = 1000
 local id, token, worker = ARGV[2], ARGV[3], ARGV[4]
 
 local function take(run)
@@ -56,12 +56,15 @@ if run.status ~= 'queued' then return {'skip'} end
 if ARGV[5] ~= '' then put(run, 'retention', run.retention or ARGV[5]) end
 if stop_reason(run) then finalize(run, {}) else expire_if_due(run) end
 if not is_ready(run) then return conclude({'skip'}) end
-if full then return conclude({'full'}) end
+if full then
+  defer(run, REST_MS)
+  return conclude({'full'})
+end
 
 -- One suspect to a process, so that the next crash has one culprit.
 if num(run.crashes) >= CRASHES_TO_SUSPECT then
   if redis.call('HSETNX', key('suspects'), worker, id) == 0 then
-    defer(run, SUSPECT_REST_MS)
+    defer(run, REST_MS)
     return conclude({'skip'})
   end
   put(run, 'suspect', 1)

@@ -102,8 +102,13 @@ local function await_renewal(account)
   if account.budget and account.ledger.ends then set_timer(account.ledger.ends, 'renew', account.budget) end
 end
 
--- A waiter keeps its places in budget lines, or two busy budgets could pass it back and forth for
--- ever. It gives up a provider's line, where it would hold up runs that owe nothing to its budgets.
+local function is_providers(line)
+  return string.sub(line, 1, 6) == 'limit:'
+end
+
+-- While it waits for one budget, a run keeps its place at the others, or two busy budgets could pass
+-- it back and forth for ever. It never stands at a provider and a budget at once, since it would hold
+-- up runs that share only one of them. Its ticket brings it back in at the front.
 local function join_lines(run, blocking)
   put(run, 'ticket', run.ticket or int(NOW_US))
   local lines, joined = {}, {}
@@ -114,7 +119,7 @@ local function join_lines(run, blocking)
   end
   for _, line in ipairs(list_of(run.lines)) do
     if not joined[line] then
-      if string.sub(line, 1, 6) == 'limit:' then leave_line(run, line) else lines[#lines + 1] = line end
+      if is_providers(line) or is_providers(lines[1]) then leave_line(run, line) else lines[#lines + 1] = line end
     end
   end
   put(run, 'lines', cjson.encode(lines))

@@ -6,6 +6,7 @@
 --         a artifact   s settlement   f field=value   w cool-down as 'ms limit:model'
 --         p a call that needs approval   k a stored value   u usage without a hold
 --         r has_replied, once   i the user code that is entered, or '' when it has returned
+--         o a gate or validator has returned
 -- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked,
 --         details...}. The verdict 'lost' stands alone: the caller owns the run no more.
 --
@@ -26,6 +27,7 @@ function items.m(run, body)
 end
 
 function items.j(run, entry)
+  put(run, 'stalls', nil)
   return redis.call('RPUSH', key('transcript', run.session), entry)
 end
 
@@ -52,14 +54,20 @@ function items.r(run)
   put(run, 'replied', 1)
 end
 
--- User code that returns clears the run of suspicion.
+local function clear_of_suspicion(run)
+  if run.suspect then redis.call('HDEL', key('suspects'), run.owner) end
+  for _, field in ipairs({'suspect', 'crashes', 'crashed_in'}) do put(run, field, nil) end
+end
+
 function items.i(run, user_code)
   put(run, 'inside', user_code ~= '' and user_code or nil)
-  if not run.inside then
-    if run.suspect then redis.call('HDEL', key('suspects'), run.owner) end
-    put(run, 'suspect', nil)
-    put(run, 'crashes', nil)
-  end
+  if not run.inside then clear_of_suspicion(run) end
+end
+
+-- A gate that passes on the way to a deadly tool proves nothing about that tool.
+function items.o(run)
+  if run.crashed_in == run.inside then clear_of_suspicion(run) end
+  put(run, 'inside', nil)
 end
 
 -- A provider may reuse a call's id, so an earlier decision must not answer this request.

@@ -61,6 +61,7 @@ function handlers.retire_members(group, first)
   local rec, members = record(key(group)), key('members', group)
   each_member(group, first, function(run)
     local retention = retire(run)
+    if retention and rec.race then add(rec, 'retired_members', 1) end
     if retention and rec.race and redis.call('PTTL', members) < retention then
       redis.call('PEXPIRE', members, retention)
       expire(rec, retention)
