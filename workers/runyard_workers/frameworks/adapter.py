@@ -1,0 +1,105 @@
+"""How another framework's run reports as a Runyard run."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from runyard_shared.errors import InvalidArgument, RunyardError
+from runyard_shared.wire.plain import NotPlain, scrub, to_plain
+from runyard_workers.context import RunContext
+
+MAX_CHECKPOINT_BYTES = 16 * 1024 * 1024
+
+_BYTES, _JSON = b"b", b"j"
+
+
+class RunAdapter:
+    """Subclass it, set `name` and `version`, and call it from a backend. One instance serves all runs."""
+
+    name: str = "adapter"
+    version: str = "0.0.0"
+
+    async def start(self, ctx: RunContext) -> dict[str, Any]:
+        return await _publish(self, ctx, "start", None)
+
+    async def emit(self, ctx: RunContext, payload: Any) -> dict[str, Any]:
+        return await _publish(self, ctx, "emit", payload)
+
+    async def checkpoint(self, ctx: RunContext, state: Any) -> dict[str, Any]:
+        """Stores JSON data or bytes in place of the last checkpoint.
+
+        If the worker is stopping, this does not return: the run goes on elsewhere.
+        """
+        envelope = await store_checkpoint(self, ctx, state)
+        # In a tool there is no such boundary: the rest of the call would be lost.
+        if ctx._services.plan.backend is not None:
+            ctx.signal.between_steps()
+        return envelope
+
+    async def restore(self, ctx: RunContext) -> Any:
+        """This attempt's last checkpoint, or None."""
+        stored = await ctx._services.host.storage.get("state", _key(self, ctx))
+        if stored is None:
+            return None
+        return stored[1:] if stored.startswith(_BYTES) else json.loads(stored[1:])
+
+    async def complete(self, ctx: RunContext) -> dict[str, Any]:
+        return await _publish(self, ctx, "complete", None)
+
+    async def error(self, ctx: RunContext, error: Any) -> dict[str, Any]:
+        """Takes an exception or JSON data. It only reports: what the backend returns ends the run."""
+        if isinstance(error, BaseException):
+            code = {"code": error.code} if isinstance(error, RunyardError) else {}
+            error = {"type": type(error).__name__, "message": scrub(str(error)), **code}
+        return await _publish(self, ctx, "error", error)
+
+
+async def store_checkpoint(adapter: RunAdapter, ctx: RunContext, state: Any) -> dict[str, Any]:
+    """A checkpoint at which the run stays on its worker, since other work is in flight."""
+    if isinstance(state, bytes | bytearray):
+        kind, body = _BYTES, bytes(state)
+    else:
+        kind, body = _JSON, json.dumps(_plain("state", state), ensure_ascii=False).encode()
+    if len(body) > MAX_CHECKPOINT_BYTES:
+        raise InvalidArgument(
+            f"The checkpoint has {len(body):,} bytes, and the limit is {MAX_CHECKPOINT_BYTES // 2**20} MiB. "
+            "Keep large values elsewhere, and only references to them in the state."
+        )
+    host = ctx._services.host
+    envelope = _announce(adapter, ctx, "checkpoint", None)
+    await host.storage.put("state", _key(adapter, ctx), kind + body)
+    return envelope
+
+
+async def _publish(adapter: RunAdapter, ctx: RunContext, action: str, payload: Any) -> dict[str, Any]:
+    envelope = _announce(adapter, ctx, action, payload)
+    await ctx._services.host.journal.commit()
+    return envelope
+
+
+def _announce(adapter: RunAdapter, ctx: RunContext, action: str, payload: Any) -> dict[str, Any]:
+    ctx.signal.check()
+    envelope = {
+        "adapter": _plain("name", adapter.name),
+        "version": _plain("version", adapter.version),
+        "action": action,
+        "runId": ctx.run.run_id,
+        "attempt": ctx.attempt,
+        "timestamp": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "payload": _plain("payload", payload),
+        "traceparent": ctx.run.traceparent,
+    }
+    ctx._services.host.journal.emit("adapter", action, dict(envelope))
+    return envelope
+
+
+def _key(adapter: RunAdapter, ctx: RunContext) -> str:
+    """A backend's idempotency key is that of its attempt."""
+    return f"checkpoint:{ctx.idempotency_key}:{adapter.name!r}"
+
+
+def _plain(what: str, value: Any) -> Any:
+    try:
+        return to_plain({what: value})[what]
+    except NotPlain as error:
+        raise InvalidArgument(f"The adapter's {error}") from None

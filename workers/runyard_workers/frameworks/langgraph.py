@@ -1,0 +1,120 @@
+"""A compiled LangGraph graph as a backend."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any, cast
+
+from runyard_shared.errors import ConfigurationError
+from runyard_shared.opening import fill
+from runyard_shared.wire.spec import PreparedRun
+from runyard_workers.agent.backend_loop import BackendFailed
+from runyard_workers.backend import BackendResult
+from runyard_workers.context import RunContext
+from runyard_workers.frameworks.adapter import RunAdapter
+
+try:
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.messages import AIMessage, convert_to_messages
+    from langchain_core.runnables.config import var_child_runnable_config
+    from langgraph.pregel import Pregel
+except ImportError as missing:
+    raise ImportError(
+        f"LangGraphBackend needs the langgraph extra: pip install 'runyard[langgraph]'. ({missing})"
+    ) from None
+
+from runyard_workers.frameworks.graph_callbacks import GraphCalls
+from runyard_workers.frameworks.graph_messages import to_data, to_langchain
+from runyard_workers.frameworks.graph_saver import GraphSaver
+
+__all__ = ["LangGraphBackend"]
+
+_LONGEST_UPDATE = 64_000
+# Nobody here reads "messages", but asking for them is what makes chat models stream.
+_STREAMS: list[Any] = ["values", "updates", "custom", "messages"]
+
+
+class LangGraphBackend(RunAdapter):
+    """Runs choose it by `runtimeId`. Nodes find their `RunContext` in `config["configurable"]["ctx"]`."""
+
+    name = "langgraph"
+    version = version("langgraph")
+
+    def __init__(self, id: str, graph: Pregel[Any, Any, Any, Any]) -> None:
+        if not isinstance(graph, Pregel):
+            raise ConfigurationError(
+                f"LangGraphBackend takes a compiled graph, not {type(graph).__name__}. Pass builder.compile()."
+            )
+        self.id = id
+        self._graph = graph
+
+    async def run(self, prepared: PreparedRun, ctx: RunContext, /) -> BackendResult:
+        await self.start(ctx)
+        serde = getattr(self._graph.checkpointer, "serde", None)
+        saver = GraphSaver(self, ctx, await self.restore(ctx), serde)
+        calls = GraphCalls(ctx._services)
+        try:
+            async with calls.metering() as handlers:
+                result = self._result(await self._stream(ctx, saver, handlers))
+        except Exception as error:
+            await self.error(ctx, error)
+            raise
+        finally:
+            saver.is_closed = True
+        calls.text.conclude(result.text)
+        await self.complete(ctx)
+        return result
+
+    async def _stream(self, ctx: RunContext, saver: GraphSaver, handlers: list[BaseCallbackHandler]) -> Any:
+        # A run that a node of another graph started is no subgraph of it.
+        var_child_runnable_config.set(None)
+        graph = self._graph.copy({"checkpointer": saver}).with_config(
+            {"callbacks": handlers, "configurable": {"thread_id": ctx.run.run_id, "ctx": ctx}}
+        )
+        given = None if saver.has_begun else self._input(ctx)
+        parts: Any = graph.astream(given, stream_mode=_STREAMS, subgraphs=True, durability="sync")
+        state, is_interrupted = None, False
+        async with contextlib.aclosing(parts):
+            async for namespace, mode, data in parts:
+                path = [call.partition(":")[0] for call in namespace]
+                if mode == "values" and not path:
+                    state = data
+                elif mode == "custom":
+                    await self.emit(ctx, {"path": path, **_shown(ctx, "custom", data)})
+                elif mode == "updates":
+                    is_interrupted |= "__interrupt__" in data
+                    await self._emit_updates(ctx, path, data)
+        if is_interrupted:
+            raise BackendFailed(
+                "The graph stopped at an interrupt, which a run cannot answer. Let the graph end with its "
+                "question, and send the answer as the session's next run."
+            )
+        return state
+
+    async def _emit_updates(self, ctx: RunContext, path: list[str], updates: Mapping[str, Any]) -> None:
+        for node, update in updates.items():
+            if not node.startswith("__"):
+                await self.emit(ctx, {"node": node, "path": path, **_shown(ctx, "update", update)})
+
+    def _input(self, ctx: RunContext) -> dict[str, Any]:
+        run, channels = ctx.run, self._graph.channels
+        given = cast(dict[str, Any], to_data(run.input or {}))
+        if "prompt" in channels:
+            given.setdefault("prompt", fill(run.prompt, (run.lead or {}) | (run.input or {})))
+        if "messages" in channels:
+            given["messages"] = to_langchain(ctx.messages)
+        return given
+
+    def _result(self, state: Any) -> BackendResult:
+        if not isinstance(state, Mapping):
+            return BackendResult(data=None if state is None else {"output": to_data(state)})
+        last = convert_to_messages(list(state.get("messages") or ())[-1:])
+        text = str(last[0].text) if last and isinstance(last[0], AIMessage) else None
+        rest = {name: value for name, value in state.items() if name != "messages"}
+        return BackendResult(text=text, data=to_data(rest) or None)
+
+
+def _shown(ctx: RunContext, name: str, value: Any) -> dict[str, Any]:
+    data = to_data(value, tool_output=ctx.run.delivery_policy.emit_tool_output)
+    return {name: data} if len(json.dumps(data)) <= _LONGEST_UPDATE else {"tooLarge": True}
