@@ -24,6 +24,7 @@ from runyard_shared.errors import (
 from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import assert_serializable, prepare
 from runyard_shared.wire.result import Artifact, Check, RaceResult, RunPage, RunResult, RunSummary
@@ -51,6 +52,7 @@ __all__ = [
     "Message",
     "Outcome",
     "PreparedRun",
+    "QueueInfo",
     "RaceHandle",
     "RaceNotFound",
     "RaceResult",
@@ -71,6 +73,7 @@ __all__ = [
     "ToolCall",
     "Usage",
     "WaitTimeout",
+    "WorkerInfo",
     "WrongState",
     "assert_serializable",
     "prepare",

@@ -10,7 +10,7 @@ from runyard.plans import runs as plans
 from runyard.plans.budgets import KEEP, Keep, When
 from runyard.waits import EventsWait, ResultsWait, Wait, wait_async
 from runyard_shared.settings import load_settings
-from runyard_shared.store import runs
+from runyard_shared.store import fleet, runs
 from runyard_shared.store.address import RedisAddress
 from runyard_shared.store.async_executor import AsyncExecutor
 from runyard_shared.store.control import delete as delete_run
@@ -20,9 +20,10 @@ from runyard_shared.store.submission import Submission
 from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import Spec
-from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
+from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary, Status
 from runyard_shared.wire.spec import PreparedRun
 
 T = TypeVar("T")
@@ -101,6 +102,15 @@ class AsyncClient:
 
     async def get_race(self, race_id: str) -> "AsyncRaceHandle":
         return AsyncRaceHandle(self, *await self._follow(races.find(race_id)))
+
+    async def workers(self) -> list[WorkerInfo]:
+        return await self._run(fleet.workers())
+
+    async def queues(self) -> list[QueueInfo]:
+        return await self._run(fleet.queues())
+
+    async def counts(self) -> dict[Status, int]:
+        return await self._run(fleet.counts())
 
     async def close(self) -> None:
         for part in self._links.pop(asyncio.get_running_loop(), ()):

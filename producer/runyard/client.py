@@ -9,7 +9,7 @@ from runyard.plans import runs as plans
 from runyard.plans.budgets import KEEP, Keep, When
 from runyard.waits import EventsWait, ResultsWait, wait
 from runyard_shared.settings import load_settings
-from runyard_shared.store import runs
+from runyard_shared.store import fleet, runs
 from runyard_shared.store.address import RedisAddress
 from runyard_shared.store.control import delete as delete_run
 from runyard_shared.store.executor import Executor
@@ -17,9 +17,10 @@ from runyard_shared.store.submission import Submission
 from runyard_shared.wire.budget import Budget
 from runyard_shared.wire.control import Decision
 from runyard_shared.wire.events import RunEvent
+from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
 from runyard_shared.wire.messages import Message, ToolCall
 from runyard_shared.wire.prepare import Spec
-from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary
+from runyard_shared.wire.result import RaceResult, RunPage, RunResult, RunSummary, Status
 from runyard_shared.wire.spec import PreparedRun
 
 T = TypeVar("T")
@@ -105,6 +106,18 @@ class Client:
 
     def get_race(self, race_id: str) -> "RaceHandle":
         return RaceHandle(self, *self._follow(races.find(race_id)))
+
+    def workers(self) -> list[WorkerInfo]:
+        """The worker processes that are alive, by name."""
+        return self._executor.run(fleet.workers())
+
+    def queues(self) -> list[QueueInfo]:
+        """The queues in which runs wait for a worker."""
+        return self._executor.run(fleet.queues())
+
+    def counts(self) -> dict[Status, int]:
+        """How many runs have each status."""
+        return self._executor.run(fleet.counts())
 
     def close(self) -> None:
         self._executor.close()

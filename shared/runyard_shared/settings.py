@@ -1,6 +1,7 @@
 """Settings from `RUNYARD_*` environment variables."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -22,10 +23,23 @@ class Settings(BaseSettings):
     # worker touches no disk.
     workspace_root: Path | None = None
 
+    # The gateway's bearer tokens, and the origins whose pages may call it. Each is a comma-separated list.
+    api_token: str = Field(default="", repr=False)
+    cors_origins: str = ""
+
+    # How long a run's read token lasts. Too short makes browsers renew it often; too long keeps a
+    # leaked one useful.
+    read_token_seconds: float = Field(default=900, gt=0, le=86_400)
+
     # Webhooks are sent only with both: the signing secrets, and the hosts or URL prefixes that they
     # may go to. Each is a comma-separated list.
     webhook_secret: str = Field(default="", repr=False)
     webhook_allow: str = ""
+
+    # Where a worker answers GET /healthz: PORT or HOST:PORT.
+    health: str | None = None
+
+    log_format: Literal["text", "json"] = "text"
 
     # How long a stopping worker lets each run's current step finish. Too short repeats calls that
     # were paid for; too long outlasts the platform's patience, and ends in kill -9.

@@ -30,6 +30,7 @@ _COMMANDS = {
     "steer": "runyard.cli.control:steer",
     "budget": "runyard.cli.budget:budget",
     "race": "runyard.cli.race:race",
+    "serve": "runyard.cli.serve:serve",
     "schema": "runyard.cli.schema:schema",
 }
 

@@ -1,0 +1,5 @@
+"""The HTTP gateway: `runyard serve`, or `create_app` under an ASGI server of your own."""
+
+from runyard.gateway.app import create_app
+
+__all__ = ["create_app"]

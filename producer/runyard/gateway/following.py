@@ -1,0 +1,116 @@
+"""Requests that stay open: long polls and event streams."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+
+from fastapi import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from runyard import AsyncRunHandle, RunEvent, RunResult, RunyardError, WaitTimeout
+from runyard.gateway.dependencies import Reading, gateway_of
+
+# Legal in JSON and in SSE, but many line readers split at them.
+_LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
+
+
+async def results_within(request: Request, runs: Sequence[AsyncRunHandle], seconds: float) -> list[RunResult]:
+    """The results of those that have ended by then, in the order of `runs`."""
+    found: dict[str, RunResult] = {}
+
+    async def collect(timeout: float) -> None:
+        pending = [run for run in runs if run.id not in found]
+        with suppress(WaitTimeout):
+            async with aclosing(gateway_of(request).client.as_completed(pending, timeout)) as results:
+                async for result in results:
+                    found[result.run_id] = result
+
+    await collect(0)
+    if seconds and len(found) < len(runs):
+        await _while_connected(request, collect(seconds))
+    return [found[run.id] for run in runs if run.id in found]
+
+
+async def has_more(run: AsyncRunHandle, after: int) -> bool:
+    """False once the final event has been seen. Raises `LogBehind` for a cursor past the end."""
+    try:
+        async with aclosing(run.events(after, timeout=0)) as events:
+            return await anext(events, None) is not None
+    except WaitTimeout:
+        return True
+
+
+class EventStream(Response):
+    """Reads the log only as fast as the socket takes it, so a slow watcher holds one page at most."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, reading: Reading, after: int) -> None:
+        self.status_code = 200
+        self.background = None
+        self.init_headers({"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"})
+        self._reading = reading
+        self._after = after
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, grant = Request(scope, receive), self._reading.grant
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        # The status is sent, so the watcher learns of an error when it reconnects.
+        with suppress(RunyardError):
+            await _while_connected(
+                request,
+                self._relay(send),
+                _keep_alive(send, gateway_of(request).keep_alive_seconds),
+                timeout=grant.seconds_left if grant else None,
+            )
+        await send({"type": "http.response.body", "body": b""})
+
+    async def _relay(self, send: Send) -> None:
+        async with aclosing(self._reading.run.events(self._after)) as events:
+            async for event in events:
+                # From its first event on, the client itself notices a new run under the id.
+                if event.seq == self._after + 1:
+                    await self._reading.confirm()
+                await _write(send, _frame(event))
+
+
+def _frame(event: RunEvent) -> str:
+    data = event.model_dump_json()
+    if not data.isascii():
+        for character, escape in _LINE_BREAKS.items():
+            data = data.replace(character, escape)
+    return f"id: {event.seq}\ndata: {data}\n\n"
+
+
+async def _keep_alive(send: Send, seconds: float) -> None:
+    while True:
+        # The first goes at once, since some proxies hold the headers back until a body starts.
+        await _write(send, ": keep-alive\n\n")
+        await asyncio.sleep(seconds)
+
+
+async def _write(send: Send, text: str) -> None:
+    await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+
+
+async def _while_connected(
+    request: Request, *duties: Coroutine[Any, Any, object], timeout: float | None = None
+) -> None:
+    """Until a duty ends, the caller leaves, the gateway closes or the time is up."""
+    endings = (_disconnect(request), gateway_of(request).closing.wait())
+    tasks = [asyncio.create_task(duty) for duty in (*duties, *endings)]
+    try:
+        done, _ = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
+async def _disconnect(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass

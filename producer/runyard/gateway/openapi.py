@@ -1,0 +1,44 @@
+"""Schemas of request bodies. FastAPI cannot infer them, since routes read their own after auth."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+
+from runyard import RunSpec
+from runyard.gateway.shapes import Answer, RaceRequest
+from runyard_shared.wire.budget import BudgetSettings
+from runyard_shared.wire.control import Cancel, QueueMessage
+from runyard_shared.wire.input_model import InputModel
+
+_BODIES = (RunSpec, Cancel, QueueMessage, Answer, RaceRequest, BudgetSettings)
+_REFERENCE = "#/components/schemas/{model}Input"
+_READ_TOKEN = {
+    "type": "apiKey",
+    "in": "query",
+    "name": "token",
+    "description": "From POST /v1/runs/{runId}/token. It also works as a bearer.",
+}
+
+ALSO_BY_READ_TOKEN: dict[str, Any] = {"security": [{"readToken": []}]}
+
+
+def takes(*models: type[InputModel], example: dict[str, Any]) -> dict[str, Any]:
+    choices = [{"$ref": _REFERENCE.format(model=model.__name__)} for model in models]
+    schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    content = {"application/json": {"schema": schema, "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+class DocumentedApp(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        components = document["components"]
+        if "readToken" not in components["securitySchemes"]:
+            components["securitySchemes"]["readToken"] = _READ_TOKEN
+            _, found = models_json_schema([(m, "validation") for m in _BODIES], ref_template=_REFERENCE)
+            for name, schema in found["$defs"].items():
+                components["schemas"][f"{name}Input"] = schema | {"title": f"{name}Input"}
+            for control in ("CancelInput", "QueueMessageInput"):
+                components["schemas"][control].setdefault("required", []).append("type")
+        return document

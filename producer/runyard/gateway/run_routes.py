@@ -1,0 +1,211 @@
+"""Routes for runs and sessions."""
+
+from base64 import b64encode
+from contextlib import suppress
+from typing import Annotated, cast
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+
+from runyard import (
+    AsyncRunHandle,
+    Decision,
+    InvalidArgument,
+    PreparedRun,
+    RedisUnavailable,
+    RunEvent,
+    RunNotFound,
+    RunPage,
+    RunSpec,
+    RunSummary,
+)
+from runyard.gateway import shapes
+from runyard.gateway.bodies import parse_as, read_json
+from runyard.gateway.dependencies import (
+    Decoded,
+    Readable,
+    Run,
+    WaitSeconds,
+    Yard,
+    gateway_of,
+    require_api_token,
+)
+from runyard.gateway.following import EventStream, has_more, results_within
+from runyard.gateway.openapi import ALSO_BY_READ_TOKEN, takes
+from runyard.gateway.refusals import SessionNotFound
+from runyard_shared.wire.control import Cancel, QueueMessage
+from runyard_shared.wire.result import Status
+
+router = APIRouter(tags=["runs"], dependencies=[Depends(require_api_token)])
+readable_router = APIRouter(tags=["runs"])
+
+_LARGEST_PAGE = 1000
+_LARGEST_SEQ = 2**53 - 1
+
+
+@router.post(
+    "/runs",
+    status_code=202,
+    openapi_extra=takes(RunSpec, example={"prompt": "Say hello", "provider": "mock"}),
+)
+async def submit_run(request: Request, response: Response, yard: Yard) -> shapes.RunAccepted:
+    """The same `runId` with the same spec gives the existing run."""
+    return await _submitted(await yard.submit(await read_json(request)), request, response)
+
+
+@router.get("/runs")
+async def list_runs(
+    yard: Yard,
+    status: Annotated[list[str], Query(default_factory=list, description="Repeated, or with commas.")],
+    label: Annotated[list[str], Query(default_factory=list, description="KEY=VALUE. All must match.")],
+    agent_id: Annotated[str | None, Query(alias="agentId")] = None,
+    limit: Annotated[int, Query(ge=1, le=_LARGEST_PAGE)] = 50,
+    cursor: str | None = None,
+) -> RunPage:
+    """Newest first."""
+    statuses = [name for names in status for name in names.split(",")]
+    return await yard.runs(statuses or None, agent_id, _labels(label), limit, cursor)
+
+
+@readable_router.get("/runs/{runId}", openapi_extra=ALSO_BY_READ_TOKEN)
+async def get_run(request: Request, reading: Readable, wait: WaitSeconds = 0) -> shapes.RunState:
+    """A wait that runs out is no error: `result` is still null."""
+    run = reading.run
+    results = await results_within(request, [run], wait)
+    status = results[0].status if results else cast(Status, await run.status())
+    if not results and status in ("completed", "killed"):
+        results = [await run.result(timeout=0)]
+    await reading.confirm()
+    return shapes.RunState(run_id=run.id, status=status, result=results[0] if results else None)
+
+
+@readable_router.get(
+    "/runs/{runId}/events",
+    response_class=EventStream,
+    status_code=200,
+    responses={
+        200: {"model": RunEvent, "description": "`id:` is `seq`, and each `data:` is one event."},
+        204: {"description": "The final event has been seen."},
+    },
+    openapi_extra=ALSO_BY_READ_TOKEN,
+)
+async def follow_events(
+    reading: Readable,
+    after: Annotated[int, Query(ge=0, le=_LARGEST_SEQ)] = 0,
+    last_event_id: Annotated[str, Header(alias="Last-Event-ID", pattern=r"^[0-9]{0,15}$")] = "",
+) -> Response:
+    """Server-sent events up to the final one. `Last-Event-ID` beats `after`, as a reconnect needs."""
+    after = int(last_event_id or after)
+    if after and not await has_more(reading.run, after):
+        return Response(status_code=204)
+    return EventStream(reading, after)
+
+
+@readable_router.get("/runs/{runId}/transcript", openapi_extra=ALSO_BY_READ_TOKEN)
+async def get_transcript(reading: Readable) -> shapes.Transcript:
+    """The messages of the run's session."""
+    messages = await reading.run.transcript()
+    await reading.confirm()
+    return shapes.Transcript(messages=messages)
+
+
+@readable_router.get("/runs/{runId}/files", openapi_extra=ALSO_BY_READ_TOKEN)
+async def get_files(reading: Readable) -> shapes.Files:
+    """The run's scratch, in base64."""
+    files = await reading.run.files()
+    await reading.confirm()
+    return shapes.Files(files={path: b64encode(content).decode() for path, content in files.items()})
+
+
+@router.get("/runs/{runId}/spec")
+async def get_spec(run: Run) -> PreparedRun:
+    return await run.spec()
+
+
+@router.get("/runs/{runId}/summary")
+async def get_summary(run: Run) -> RunSummary:
+    return await run.summary()
+
+
+@router.post(
+    "/runs/{runId}/control",
+    status_code=202,
+    openapi_extra=takes(Cancel, QueueMessage, example={"type": "cancel"}),
+)
+async def control_run(request: Request, run: Run) -> shapes.RunAccepted:
+    """Cancel or steer."""
+    await run.send(await read_json(request))
+    return await _accepted(run)
+
+
+@router.post("/runs/{runId}/compact", status_code=202)
+async def compact_run(run: Run) -> shapes.RunAccepted:
+    """Compact the conversation before the next model call."""
+    await run.compact()
+    return await _accepted(run)
+
+
+@router.post("/runs/{runId}/retry", status_code=202)
+async def retry_run(request: Request, response: Response, run: Run) -> shapes.RunAccepted:
+    """A new run from a killed run's spec."""
+    return await _submitted(await run.retry(), request, response)
+
+
+@router.get("/runs/{runId}/approvals")
+async def list_approvals(run: Run) -> shapes.Approvals:
+    """The tool calls that wait for a person."""
+    return shapes.Approvals(items=await run.pending_approvals())
+
+
+@router.post(
+    "/runs/{runId}/approvals/{callId}", openapi_extra=takes(shapes.Answer, example={"approved": True})
+)
+async def decide_approval(
+    request: Request, run: Run, call_id: Annotated[str, Path(alias="callId"), Decoded]
+) -> Decision:
+    """Gives the decision that stands, which is the first."""
+    decision = parse_as(shapes.Answer, await read_json(request)).as_decision()
+    if decision.approved:
+        return await run.approve(call_id, decision.by)
+    return await run.deny(call_id, decision.reason, decision.by)
+
+
+@router.post("/runs/{runId}/token")
+async def issue_read_token(request: Request, run: Run) -> shapes.ReadToken:
+    """A short-lived token that reads only this run's status, events, transcript and files."""
+    token, grant = gateway_of(request).access.issue(run.id, (await run.summary()).submitted_at)
+    return shapes.ReadToken(token=token, expires_at=grant.expires_at)
+
+
+@router.delete("/runs/{runId}", status_code=204, response_class=Response)
+async def delete_run(run: Run) -> None:
+    """Refused while the run is live or still needed."""
+    await run.delete()
+
+
+@router.delete("/sessions/{sessionId}", status_code=204, response_class=Response)
+async def delete_session(yard: Yard, session_id: Annotated[str, Path(alias="sessionId"), Decoded]) -> None:
+    """Refused while the session has a live run."""
+    if not await yard.delete_session(session_id):
+        raise SessionNotFound(f"There is no session {session_id!r}. It has no transcript, or has expired.")
+
+
+async def _accepted(run: AsyncRunHandle) -> shapes.RunAccepted:
+    return shapes.RunAccepted(run_id=run.id, status=cast(Status, await run.status()))
+
+
+async def _submitted(run: AsyncRunHandle, request: Request, response: Response) -> shapes.RunAccepted:
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/runs/{quote(run.id, safe='')}"
+    with suppress(RedisUnavailable, RunNotFound):
+        return await _accepted(run)
+    # The run is stored. An error here would make the caller submit, and pay, again.
+    return shapes.RunAccepted(run_id=run.id, status="queued")
+
+
+def _labels(pairs: list[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or labels.setdefault(key, value) != value:
+            raise InvalidArgument("label must be KEY=VALUE, with each key once: ?label=tenant=acme.")
+    return labels

@@ -1,0 +1,92 @@
+"""The bodies that exist only in HTTP."""
+
+from typing import Literal
+
+from pydantic import SkipValidation, StrictBool, StrictStr
+
+from runyard import Budget, Decision, Message, QueueInfo, RunResult, RunSpec, ToolCall, WorkerInfo
+from runyard_shared.errors import InvalidArgument
+from runyard_shared.wire.base import WireModel
+from runyard_shared.wire.budget import Caps
+from runyard_shared.wire.fields import Name
+from runyard_shared.wire.input_model import InputModel
+from runyard_shared.wire.result import Status
+
+
+class Answer(InputModel):
+    """Give `approved`. `approve` and `decision` are other ways to say it."""
+
+    refusal = InvalidArgument
+
+    approved: StrictBool | None = None
+    approve: StrictBool | None = None
+    decision: Literal["approve", "deny"] | None = None
+    reason: StrictStr | None = None
+    by: StrictStr | None = None
+
+    def as_decision(self) -> Decision:
+        said = {self.approved, self.approve, self.decision and self.decision == "approve"} - {None}
+        if len(said) != 1:
+            raise InvalidArgument('Give one answer: {"approved": true} or {"approved": false, "reason"?}.')
+        return Decision(approved=True in said, reason=self.reason, by=self.by)
+
+
+class RaceRequest(Caps):
+    # The client checks each, and names the one that is wrong.
+    specs: SkipValidation[list[RunSpec]]
+    race_id: Name | None = None
+
+
+class RunAccepted(WireModel):
+    run_id: str
+    status: Status
+
+
+class RunState(RunAccepted):
+    result: RunResult | None
+    """Null until the run has ended."""
+
+
+class Approvals(WireModel):
+    items: list[ToolCall]
+
+
+class Transcript(WireModel):
+    messages: list[Message]
+
+
+class Files(WireModel):
+    files: dict[str, str]
+    """Base64, by path."""
+
+
+class ReadToken(WireModel):
+    token: str
+    expires_at: int
+    """Milliseconds since the epoch."""
+
+
+class RaceAccepted(WireModel):
+    race_id: str
+    run_ids: list[str]
+
+
+class RaceState(RaceAccepted):
+    status: Literal["running", "ended"]
+    winner: RunResult | None
+    results: list[RunResult]
+    """Of the runs that have ended, in the order of the specs."""
+
+
+class Budgets(WireModel):
+    items: list[Budget]
+
+
+class Fleet(WireModel):
+    workers: list[WorkerInfo]
+    queues: list[QueueInfo]
+    counts: dict[Status, int]
+
+
+class Health(WireModel):
+    status: Literal["ok"]

@@ -1,0 +1,105 @@
+"""Routes for what runs share: races, budgets and the fleet."""
+
+import asyncio
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+from runyard import Budget, BudgetNotFound, RedisUnavailable
+from runyard.gateway import shapes
+from runyard.gateway.bodies import parse_as, plain, read_json
+from runyard.gateway.dependencies import Decoded, WaitSeconds, Yard, require_api_token
+from runyard.gateway.following import results_within
+from runyard.gateway.openapi import takes
+from runyard_shared.wire.budget import BudgetSettings
+
+router = APIRouter(dependencies=[Depends(require_api_token)])
+health_router = APIRouter(tags=["health"])
+
+BudgetName = Annotated[str, Path(), Decoded]
+
+# Eight digits are a date, as in 20260131.
+_SECONDS = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
+_RACE_EXAMPLE = {"specs": [{"prompt": "Say hello", "provider": "mock"}] * 2, "tokens": 10_000}
+
+
+@router.post(
+    "/races", status_code=202, tags=["races"], openapi_extra=takes(shapes.RaceRequest, example=_RACE_EXAMPLE)
+)
+async def start_race(request: Request, yard: Yard) -> shapes.RaceAccepted:
+    """The first run to pass its criteria wins. `tokens` and `usd` cap all of them together."""
+    body = await read_json(request, wrapping_levels=2)
+    plain(body | {"specs": None} if isinstance(body, dict) else body)
+    given = shapes.RaceRequest.parse(body)
+    race = await yard.race(given.specs, given.race_id, given.tokens, given.usd)
+    return shapes.RaceAccepted(race_id=race.id, run_ids=[run.id for run in race.runs])
+
+
+@router.get("/races/{raceId}", tags=["races"])
+async def get_race(
+    request: Request,
+    yard: Yard,
+    race_id: Annotated[str, Path(alias="raceId"), Decoded],
+    wait: WaitSeconds = 0,
+) -> shapes.RaceState:
+    race = await yard.get_race(race_id)
+    results = await results_within(request, race.runs, wait)
+    return shapes.RaceState(
+        race_id=race.id,
+        run_ids=[run.id for run in race.runs],
+        status="ended" if len(results) == len(race.runs) else "running",
+        winner=next((result for result in results if result.ok), None),
+        results=results,
+    )
+
+
+@router.get("/budgets", tags=["budgets"])
+async def list_budgets(yard: Yard) -> shapes.Budgets:
+    return shapes.Budgets(items=await yard.budgets())
+
+
+@router.get("/budgets/{name}", tags=["budgets"])
+async def get_budget(
+    yard: Yard,
+    name: BudgetName,
+    at: Annotated[str | None, Query(description="A time in an earlier period: ISO 8601, or seconds.")] = None,
+) -> Budget:
+    return await yard.budget(name, float(at) if at and _SECONDS.fullmatch(at) else at)
+
+
+@router.put("/budgets/{name}", tags=["budgets"], openapi_extra=takes(BudgetSettings, example={"usd": 50}))
+async def set_budget(request: Request, yard: Yard, name: BudgetName) -> Budget:
+    """Create or change it. Spending and omitted settings are kept, and null removes a setting."""
+    settings = parse_as(BudgetSettings, await read_json(request))
+    return await yard.set_budget(name, **settings.model_dump(by_alias=False, exclude_unset=True))
+
+
+@router.delete("/budgets/{name}", status_code=204, response_class=Response, tags=["budgets"])
+async def delete_budget(yard: Yard, name: BudgetName) -> None:
+    if not await yard.delete_budget(name):
+        raise BudgetNotFound(f"There is no budget {name!r}.")
+
+
+@router.get("/fleet", tags=["fleet"])
+async def get_fleet(yard: Yard) -> shapes.Fleet:
+    """Live workers, queues that hold runs, and runs by status."""
+    workers, queues, counts = await asyncio.gather(yard.workers(), yard.queues(), yard.counts())
+    return shapes.Fleet(workers=workers, queues=queues, counts=counts)
+
+
+@health_router.get("/healthz")
+async def check_alive() -> shapes.Health:
+    """The process answers."""
+    return shapes.Health(status="ok")
+
+
+@health_router.get("/readyz")
+async def check_ready(yard: Yard) -> shapes.Health:
+    """Redis answers too."""
+    try:
+        await yard.counts()
+    except RedisUnavailable:
+        # This route needs no token, and the client's message names Redis's address.
+        raise RedisUnavailable("The gateway cannot use Redis. `runyard doctor` says why.") from None
+    return shapes.Health(status="ok")
