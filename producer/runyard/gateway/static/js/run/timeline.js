@@ -1,0 +1,159 @@
+// A run's events as a story, built up one event at a time.
+
+import { h } from "../dom.js";
+import { clock, standing } from "../format.js";
+import { show } from "../json.js";
+import { toneOf } from "../widgets.js";
+import { NOTES } from "./notes.js";
+import { ToolCall } from "./tool-call.js";
+
+const NEAR_THE_END_PX = 80;
+const TOOL_EVENTS = new Set(["tool_call", "tool_result", "approval_requested", "approval_resolved"]);
+
+const folded = (title, content) => h("details", {}, h("summary.quiet", {}, title), content);
+
+function checkList(checks) {
+  const line = ({ name, passed, reason }) =>
+    h(
+      "li",
+      { "data-tone": passed ? "good" : "bad" },
+      h("span.tick", { role: "img", "aria-label": passed ? "Passed" : "Failed" }, passed ? "✓" : "✕"),
+      h("span", {}, h("code", {}, name), reason && ` ${reason}`),
+    );
+  return checks?.length > 0 && h("ul.checks", {}, checks.map(line));
+}
+
+export class Timeline {
+  element = h("ol.timeline");
+  /** The rows of the model call in progress, by kind. A reset takes them back. */
+  #drafts = new Map();
+  #attemptReplies = [];
+  #tools = new Map();
+  #queued;
+  #ts;
+
+  begin({ prompt, input, lead, agent }) {
+    if (!prompt) return;
+    const extra = (title, value) => value && folded(title, h("pre", {}, typeof value === "string" ? value : show(value)));
+    const extras = [extra("Input", input), extra("Lead", lead), extra("System prompt", agent?.prompt)];
+    this.#row("prompt", "Prompt", [h("p.text", {}, prompt), extras]);
+  }
+
+  add(event) {
+    const { stream, type, data } = event;
+    this.#ts = event.ts;
+    if (type !== "queued") this.#queued?.remove();
+    if (stream === "lifecycle") this.#lifecycle(type, data);
+    else if (stream === "final") this.#end(data);
+    else if (stream === "usage") this.#settleCall(data);
+    else if (stream === "tool" && TOOL_EVENTS.has(type)) this.#tool(event);
+    else if (stream === "reasoning" && type === "reasoning_delta") this.#draft("reasoning").append(data.text);
+    else if (stream === "assistant" && type === "text_delta") this.#draft("reply").append(data.text);
+    else if (stream === "assistant" && type === "message") this.#message(data.text);
+    else if (stream === "assistant" && type === "text_reset") this.#dropDrafts();
+    else this.#row("other", "Event", folded(`${stream} · ${type}`, h("pre", {}, show(data))));
+  }
+
+  /** Scrolls along as the story grows, unless the reader has moved away from its end. */
+  keepEndInView(scroller, signal) {
+    let height = 0;
+    const observer = new ResizeObserver(() => {
+      const wasAtEnd = height - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PX;
+      height = scroller.scrollHeight;
+      if (wasAtEnd) scroller.scrollTop = height;
+    });
+    observer.observe(this.element);
+    observer.observe(this.element.parentElement);
+    signal.addEventListener("abort", () => observer.disconnect());
+  }
+
+  #row(kind, label, content, tone) {
+    const time = this.#ts && h("time", {}, clock(this.#ts));
+    const row = h(`li.${kind}`, { "data-tone": tone }, h("span.label", {}, label), h("div", {}, content), time);
+    return this.element.appendChild(row);
+  }
+
+  #draft(kind) {
+    if (!this.#drafts.has(kind)) {
+      const row = this.#row(kind, kind === "reply" ? "Reply" : "Reasoning", h("p.text"));
+      row.classList.add("draft");
+      this.#drafts.set(kind, row);
+    }
+    return this.#drafts.get(kind).querySelector(".text");
+  }
+
+  #keepDrafts() {
+    for (const row of this.#drafts.values()) row.classList.remove("draft");
+    if (this.#drafts.has("reply")) this.#attemptReplies.push(this.#drafts.get("reply"));
+    this.#drafts.clear();
+  }
+
+  #dropDrafts() {
+    for (const row of this.#drafts.values()) row.remove();
+    this.#drafts.clear();
+  }
+
+  #message(text) {
+    this.#draft("reply").textContent = text;
+    this.#keepDrafts();
+  }
+
+  /** A turn with no text has no `message`, so its reported usage is what marks its reasoning as finished. */
+  #settleCall({ call }) {
+    if (!this.#drafts.has("reply") && !call?.estimated) this.#keepDrafts();
+  }
+
+  #tool(event) {
+    const { type, data } = event;
+    const known = this.#tools.get(data.id);
+    // Some servers give the calls of every turn the same ids.
+    const begins = type === "tool_call" || type === "approval_requested";
+    if (!known || (begins && known.finished)) {
+      if (!this.#drafts.has("reply")) this.#keepDrafts();
+      this.#tools.set(data.id, new ToolCall(data));
+      this.#row("call", "Tool", this.#tools.get(data.id).element);
+    }
+    this.#tools.get(data.id).add(event);
+  }
+
+  #lifecycle(type, data) {
+    if (type === "queued") this.#queued = this.#row("note", "Queued", "It has not started yet.", "idle");
+    else if (type === "steered") this.#row("prompt", "Steered", h("p.text", {}, data.text));
+    else if (type === "attempt_started") this.#beginAttempt(data);
+    else if (type === "attempt_failed") this.#failAttempt(data);
+    else if (NOTES.has(type)) {
+      const [label, text, tone] = NOTES.get(type)(data);
+      this.#row("note", label, text, tone);
+    }
+  }
+
+  #beginAttempt({ attempt }) {
+    this.#attemptReplies = [];
+    if (attempt > 1) this.element.append(h("li.divider", {}, `Attempt ${attempt}`));
+  }
+
+  #failAttempt({ attempt, checks }) {
+    this.#keepDrafts();
+    for (const row of this.#attemptReplies.splice(0)) {
+      const text = row.querySelector(".text");
+      row.className = "retracted";
+      text.parentElement.append(folded("Retracted, because the attempt failed", text));
+    }
+    this.#row("verdict", `Attempt ${attempt}`, checkList(checks) || "Failed.", "bad");
+  }
+
+  #end(result) {
+    this.#keepDrafts();
+    for (const call of this.#tools.values()) call.abandon();
+    const unread = (text) => h("p.text.quiet", {}, `Never read: ${text}`);
+    const content = [
+      h("strong", {}, standing(result)),
+      result.error && h("p.text", {}, result.error),
+      result.ok && checkList(result.artifacts?.at(-1)?.checks),
+      result.output != null && h("pre", {}, show(result.output)),
+      result.data && folded("Data", h("pre", {}, show(result.data))),
+      result.unreadMessages?.map(unread),
+    ];
+    this.#row("verdict", "Result", content, toneOf(result));
+  }
+}

@@ -1,0 +1,69 @@
+// One tool call in a timeline: a line that opens to its arguments and its result.
+
+import { h, patch } from "../dom.js";
+import { duration } from "../format.js";
+import { show } from "../json.js";
+import { badge } from "../widgets.js";
+
+const PREVIEW_LENGTH = 160;
+
+export class ToolCall {
+  #state = h("span.end");
+  #body = h("div.unfolded");
+  #startedAt;
+  #denied = false;
+  #settled = false;
+  finished = false;
+
+  constructor({ name, arguments: given }) {
+    const preview = h("span.preview", {}, show(given, 0).slice(0, PREVIEW_LENGTH));
+    this.element = h("details.tool", {}, h("summary", {}, h("code", {}, name), preview, this.#state), this.#body);
+    this.#part("Arguments", h("pre", {}, show(given)));
+  }
+
+  add({ type, data, ts }) {
+    if (type === "tool_call") this.#start(ts);
+    if (type === "approval_requested") this.#mark("warn", "Needs approval");
+    if (type === "approval_resolved") this.#decide(data, ts);
+    if (type === "tool_result") this.#finish(data, ts);
+  }
+
+  /** The run ended first. */
+  abandon() {
+    if (!this.#settled) this.#mark("idle", "Unfinished");
+  }
+
+  #start(ts) {
+    this.#startedAt = ts;
+    if (this.#denied) return;
+    this.#settled = false;
+    this.#mark("live", "Running");
+  }
+
+  #decide({ approved, by, reason }, ts) {
+    const verdict = approved ? "Approved" : "Denied";
+    this.#startedAt = ts;
+    this.#denied = !approved;
+    // Under a policy that hides tool events, nothing follows the decision.
+    this.#settled = true;
+    this.#mark(approved ? "good" : "bad", verdict);
+    this.#part("Decision", h("p.text", {}, verdict, by && ` by ${by}`, reason ? `: ${reason}` : "."));
+  }
+
+  #finish({ isError, output }, ts) {
+    this.finished = true;
+    this.#settled = true;
+    const took = this.#startedAt && h("span.quiet", {}, duration(ts - this.#startedAt));
+    if (!this.#denied) patch(this.#state, took, isError ? badge("bad", "Error") : badge("good", "Done"));
+    const hidden = h("p.quiet", {}, "Not published. Set deliveryPolicy.emitToolOutput to see it.");
+    this.#part("Result", output == null ? hidden : h("pre", {}, typeof output === "string" ? output : show(output)));
+  }
+
+  #mark(tone, text) {
+    patch(this.#state, badge(tone, text));
+  }
+
+  #part(title, content) {
+    this.#body.append(h("p.caption", {}, title), content);
+  }
+}
