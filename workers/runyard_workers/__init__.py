@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from runyard_shared.wire.spec import AgentConfig
     from runyard_workers.backend import Backend, BackendResult
     from runyard_workers.context import RunContext
+    from runyard_workers.frameworks.adapter import RunAdapter
     from runyard_workers.hook import Hook, NullHook
     from runyard_workers.hooks.invocation import Deny, Invocation
     from runyard_workers.local.cost_tracker import CostTracker
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from runyard_workers.models.factory import create_adapter, create_claude_adapter, create_openai_adapter
     from runyard_workers.runtime import Runtime
     from runyard_workers.tools.function import ToolError
+    from runyard_workers.workspace.paths import FileError
 
 __all__ = [
     "AgentConfig",
@@ -25,6 +27,7 @@ __all__ = [
     "BackendResult",
     "CostTracker",
     "Deny",
+    "FileError",
     "Hook",
     "Invocation",
     "Message",
@@ -33,6 +36,7 @@ __all__ = [
     "ModelResponse",
     "NullHook",
     "ReentrantOperation",
+    "RunAdapter",
     "RunContext",
     "Runtime",
     "ToolCall",
@@ -50,8 +54,10 @@ _HOMES = (
     "runyard_shared.errors",
     "runyard_shared.wire.messages",
     "runyard_shared.wire.spec",
+    ".workspace.paths",
     ".context",
     ".backend",
+    ".frameworks.adapter",
     ".local.cost_tracker",
     ".models.call",
     ".models.factory",

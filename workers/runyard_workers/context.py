@@ -15,6 +15,8 @@ from runyard_shared.wire.spec import PreparedRun
 if TYPE_CHECKING:
     from runyard_workers.models.call import ModelResponse
     from runyard_workers.services import RunServices
+    from runyard_workers.workspace.cache import Cache
+    from runyard_workers.workspace.filesystem import Filesystem
 
 ControlHandler = Callable[[dict[str, Any]], Awaitable[None] | None]
 
@@ -34,6 +36,16 @@ class RunContext:
         """The same for one tool call however often it is repeated, and for no other call."""
         self._services = services
         self._children = 0
+
+    @property
+    def filesystem(self) -> "Filesystem":
+        """The run's files, as its `filesystemMode` has them."""
+        return self._services.filesystem
+
+    @property
+    def cache(self) -> "Cache":
+        """JSON or bytes that follow the run to another worker, until they expire or it ends."""
+        return self._services.cache
 
     @property
     def attempt(self) -> int:

@@ -20,6 +20,7 @@ from runyard_workers.services import RunServices
 from runyard_workers.session_file import copy_session, session_file
 from runyard_workers.stopping import HANDOVER, LOST, Aborted
 from runyard_workers.tools.user_code import is_own_failure
+from runyard_workers.tracing import Attributes, span
 
 log = logging.getLogger("runyard.worker")
 
@@ -35,6 +36,19 @@ class Driver:
 
     async def drive(self) -> Ending | None:
         """Returns None if the run is to go on elsewhere. Raises `Parked`."""
+        run = self._run
+        about: Attributes = {
+            "gen_ai.agent.id": run.agent_id,
+            "gen_ai.conversation.id": run.session_id,
+            "runyard.run.id": run.run_id,
+        }
+        with span("invoke_agent", run.agent_id, about, run.traceparent):
+            ending = await self._drive()
+            if ending is not None:
+                about |= {"runyard.kill_reason": ending.reason, "error.type": ending.error_code}
+            return ending
+
+    async def _drive(self) -> Ending | None:
         while True:
             ending = await self._reach_an_ending()
             if ending is not None and self._session_file is not None:
@@ -64,6 +78,8 @@ class Driver:
         return ending
 
     async def _start(self) -> AgentLoop | BackendLoop:
+        if (registry := self._planner.registry).mcp:
+            await registry.discover_tools(registry.agent_for(self._run))
         plan = self._planner.plan(self._run, await self._planner.agent_dir(self._run))
         usd = plan.agent.cost_ceiling_usd
         self._host.meter.set_ceiling(plan.agent.cost_ceiling, None if usd is None else to_nano(usd))

@@ -115,7 +115,7 @@ class Planner:
         return self.registry.compactions.get(algorithm)
 
     def _policy(self, name: str) -> ToolPolicy:
-        tool = self.registry.tool(name)
+        tool = self.registry.tool(name) or self.registry.mcp.find(name)
         if tool is None:
             return ToolPolicy()
         return ToolPolicy(

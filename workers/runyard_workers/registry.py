@@ -11,7 +11,9 @@ from runyard_workers.hooks.invocation import Handler
 from runyard_workers.models.factory import PROVIDER_KINDS, canonical_kind
 from runyard_workers.models.pricing import PriceBook
 from runyard_workers.providers import Profile
+from runyard_workers.tools.builtin import BUILTIN_TOOLS, builtin_tool
 from runyard_workers.tools.function import FunctionTool
+from runyard_workers.tools.mcp_servers import McpServers
 
 _BUILTIN_PROFILES = {kind: Profile(kind, kind) for kind in PROVIDER_KINDS}
 
@@ -19,6 +21,7 @@ _BUILTIN_PROFILES = {kind: Profile(kind, kind) for kind in PROVIDER_KINDS}
 @dataclass(slots=True)
 class Registry:
     tools: dict[str, FunctionTool] = field(default_factory=dict)
+    mcp: McpServers = field(default_factory=McpServers)
     validators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     agents: dict[str, AgentConfig] = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
@@ -28,6 +31,19 @@ class Registry:
     observers: dict[str, list[Handler]] = field(default_factory=dict)
     compactions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     prices: PriceBook = field(default_factory=PriceBook)
+
+    def tool(self, name: str) -> FunctionTool | None:
+        """A user's tool takes the place of a built-in one."""
+        return self.tools.get(name) or (builtin_tool(name) if name in BUILTIN_TOOLS else None)
+
+    @property
+    def own_tool_names(self) -> set[str]:
+        return self.tools.keys() | BUILTIN_TOOLS.keys()
+
+    async def discover_tools(self, agent: AgentConfig) -> None:
+        """Lists the tools of the MCP servers that the agent can reach."""
+        if self.mcp:
+            await self.mcp.discover(agent.tool_access, self.own_tool_names)
 
     def find_profile(self, name: str) -> Profile | None:
         name = canonical_kind(name) or name

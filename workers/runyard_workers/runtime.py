@@ -1,6 +1,7 @@
 """The registry of what a worker offers to runs."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar, overload
@@ -20,8 +21,12 @@ from runyard_workers.models.factory import canonical_kind
 from runyard_workers.models.openai_chat import LimitField
 from runyard_workers.providers import KeySource, Profile
 from runyard_workers.registry import Registry
+from runyard_workers.tools.builtin import builtin_tool, granted_builtins
 from runyard_workers.tools.function import FunctionTool, ToolError
+from runyard_workers.tools.mcp_config import Command, McpConfig, Selection, command_line
+from runyard_workers.tools.mcp_tool import McpTool, is_glob
 from runyard_workers.validators.builtin import BUILTIN_VALIDATORS
+from runyard_workers.workspace.skills import with_catalogue
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -137,6 +142,25 @@ class Runtime(Hook):
         for alias in [aliases] if isinstance(aliases, str) else aliases:
             _add(backends, "backend", alias, backends[backend_id])
 
+    def add_mcp_server(
+        self,
+        name: str,
+        url: str | None = None,
+        command: Command | None = None,
+        *,
+        args: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = 60,
+        connect_timeout: float = 30,
+        idempotent: Selection = False,
+        needs_approval: Selection = False,
+    ) -> None:
+        """Offer its tools as `<name>__<tool>`. It is contacted when a run first needs it."""
+        place = (url, command_line(command, args), dict(env or {}), cwd, dict(headers or {}))
+        self._registry.mcp.add(McpConfig(name, *place, timeout, connect_timeout, idempotent, needs_approval))
+
     def add_provider(
         self,
         name: str,
@@ -178,28 +202,46 @@ class Runtime(Hook):
         provider, model = named_model(run)
         return self._registry.profile(provider).adapter(model)
 
+    def enrich_prompt(self, config: AgentConfig) -> str:
+        """The system prompt, then the names and descriptions of the agent's skills."""
+        return with_catalogue(super().enrich_prompt(config), config)
+
     def tools(self, agent: AgentConfig | str) -> list[ToolDefinition]:
-        access = self._agent(agent).tool_access
-        tools = self._registry.tools
-        for pattern in access:
-            if pattern not in tools and not any(mark in pattern for mark in "*?["):
+        config = self._agent(agent)
+        tools = self._registry.own_tool_names | self._registry.mcp.names()
+        for pattern in config.tool_access:
+            if pattern not in tools and not is_glob(pattern):
                 raise ConfigurationError(unknown_name("tool", pattern, tools))
-        return [tool.definition for name, tool in tools.items() if _allows(access, name)]
+        return [tool.definition for tool in self._granted(config).values()]
+
+    def _granted(self, agent: AgentConfig) -> Mapping[str, FunctionTool | McpTool]:
+        own = self._registry.tools
+        granted = {name: tool for name, tool in own.items() if _allows(agent.tool_access, name)}
+        granted |= {name: own.get(name) or builtin_tool(name) for name in granted_builtins(agent)}
+        if not self._registry.mcp:
+            return granted
+        return {**granted, **self._registry.mcp.allowed(agent.tool_access, self._registry.own_tool_names)}
 
     async def dispatch(
         self, agent: AgentConfig | str, calls: Sequence[ToolCall], ctx: RunContext | None = None
     ) -> list[str | Exception]:
         refuse_inside_hook("A tool call")
         config = self._agent(agent)
+        if ctx is None:
+            # No run has listed the servers' tools for this call.
+            await self._registry.discover_tools(config)
         if len(calls) == 1:
             return [await self._call(config, calls[0], ctx)]
         return await asyncio.gather(*(self._call(config, call, ctx) for call in calls))
 
     async def _call(self, agent: AgentConfig, call: ToolCall, ctx: RunContext | None) -> str | Exception:
-        tool = self._registry.tools.get(call.name)
+        tool: FunctionTool | McpTool | None = self._registry.tools.get(call.name)
         if tool is None or not _allows(agent.tool_access, call.name):
-            allowed = (name for name in self._registry.tools if _allows(agent.tool_access, name))
-            return ToolError(unknown_name("tool", call.name, allowed))
+            granted = self._granted(agent)
+            if (tool := granted.get(call.name)) is None:
+                return ToolError(unknown_name("tool", call.name, granted))
+            if ctx is None and call.name not in self._registry.tools and not isinstance(tool, McpTool):
+                return ToolError(f"{call.name} works only inside a run. Pass its ctx to dispatch.")
         try:
             return await tool.call(call.arguments or {}, ctx)
         except Exception as error:

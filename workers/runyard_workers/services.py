@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import logging
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 from runyard_shared.errors import InvalidArgument, InvalidRun
@@ -19,7 +20,12 @@ from runyard_workers.agent.state import RunState
 from runyard_workers.context import ControlHandler, RunContext
 from runyard_workers.models.call import ModelRequest, ModelResponse
 from runyard_workers.protocols import Host
+from runyard_workers.tools.threads import call_maybe_sync
 from runyard_workers.tools.user_code import in_background
+from runyard_workers.workspace.cache import Cache
+from runyard_workers.workspace.disk import Disk
+from runyard_workers.workspace.filesystem import Filesystem, put_on_disk
+from runyard_workers.workspace.memory import Memory
 
 log = logging.getLogger("runyard.hooks")
 
@@ -32,6 +38,33 @@ class RunServices:
         self.host = host
         self.state = state
         self.caller = Caller(plan, host)
+        self._disk: Disk | None = None
+
+    @cached_property
+    def filesystem(self) -> Filesystem:
+        return Filesystem(self.plan.run, self.host.storage, self._disk)
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.host.storage)
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.host.storage, self.plan.run.agent_id)
+
+    async def open_workspace(self) -> None:
+        run, root = self.plan.run, self.plan.settings.workspace_root
+        if run.filesystem_mode != "vfs-only":
+            # A run that may write creates its folder. For one that may not, it would stay empty.
+            must_exist = run.filesystem_mode != "disk"
+            self._disk = await call_maybe_sync(
+                Disk.open, root, "workspaceDir", run.workspace_dir, must_exist=must_exist
+            )
+
+    async def put_files_on_disk(self) -> None:
+        run = self.plan.run
+        if run.files and run.filesystem_mode == "disk":
+            await call_maybe_sync(put_on_disk, self._disk, run.files)
 
     def context(self, step: str) -> RunContext:
         """`step` names a place in the run that is the same after a resume."""

@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,13 +32,25 @@ def dev(
         int | None,
         typer.Option(min=0, max=65535, help=f"Redis's port. By default {_DEFAULT_PORT} if free, else any."),
     ] = None,
+    workspace_root: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="The only folder in which runs may use the disk.",
+        ),
+    ] = None,
 ) -> None:
     """Run a throw-away Redis and a worker until Ctrl-C."""
     with StopSignals() as signals, ExitStack() as running:
         redis = running.enter_context(PrivateRedis(port, preferred_port=_DEFAULT_PORT))
         say(f"Redis: {redis.url} ({redis.description}). Its data is gone when this stops.")
         say(_describe_providers(app))
-        worker = spawn_worker(app, os.environ | {"RUNYARD_REDIS_URL": redis.url}, on_line=_relay)
+        env = os.environ | {"RUNYARD_REDIS_URL": redis.url}
+        if workspace_root is not None:
+            env["RUNYARD_WORKSPACE_ROOT"] = str(workspace_root)
+        worker = spawn_worker(app, env, on_line=_relay)
         running.callback(worker.kill)
         with signals.interruptible():
             worker.wait_ready()

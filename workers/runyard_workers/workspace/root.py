@@ -9,9 +9,10 @@ from runyard_shared.errors import ConfigurationError
 def inside_root(root: Path | None, field: str, path: str) -> Path:
     """The real place of `path`, with its links followed."""
     if root is None:
+        otherwise = "leave agentDir out" if field == "agentDir" else "use filesystemMode 'vfs-only'"
         raise ConfigurationError(
             f"{field} needs the disk, and this worker has no --workspace-root. Start it with one, "
-            "or use filesystemMode 'vfs-only'."
+            f"or {otherwise}."
         )
     real_root = Path(os.path.realpath(root))
     real = None if "\0" in path else Path(os.path.realpath(real_root / path))
