@@ -28,6 +28,8 @@ _COMMANDS = {
     "runs": "runyard.cli.listing:runs",
     "cancel": "runyard.cli.control:cancel",
     "steer": "runyard.cli.control:steer",
+    "approve": "runyard.cli.approvals:approve",
+    "deny": "runyard.cli.approvals:deny",
     "budget": "runyard.cli.budget:budget",
     "race": "runyard.cli.race:race",
     "serve": "runyard.cli.serve:serve",

@@ -26,6 +26,8 @@ def describe(event: RunEvent) -> tuple[str, str]:
             return _with_detail(f"< {one_line(data.get('name'))} {outcome}", data.get("output")), style
         case "tool", "approval_requested":
             return f"? {_call(data)} needs approval (call {one_line(data.get('id'))})", "yellow"
+        case "tool", "approval_resolved":
+            return _decision(data), "yellow"
         case "lifecycle", "queued":
             return f"- run {one_line(event.run_id)} queued", "dim"
         case "lifecycle", "attempt_started":
@@ -42,8 +44,12 @@ def describe(event: RunEvent) -> tuple[str, str]:
             return _RESUMED_AFTER[data["after"]], "dim"
         case "lifecycle", "steered":
             return _with_detail("- steered", data.get("text"), _REASON_LENGTH), "magenta"
+        case "lifecycle", "compaction_succeeded":
+            before, after = one_line(data.get("tokensBefore")), one_line(data.get("tokensAfter"))
+            return f"- context compacted from about {before} to {after} tokens", "dim"
         case "lifecycle", "compaction_failed" | "compaction_denied":
-            return _with_detail(f"! {event.type.replace('_', ' ')}", _pairs(data)), "yellow"
+            cause = data.get("error") or data.get("message")
+            return _with_detail(f"! {event.type.replace('_', ' ')}", cause, _REASON_LENGTH), "yellow"
         case "lifecycle" | "tool", _:
             return _with_detail(f"- {one_line(event.type.replace('_', ' '))}", _pairs(data)), "dim"
     name = event.stream if event.type == event.stream else f"{event.stream} {event.type}"
@@ -52,6 +58,12 @@ def describe(event: RunEvent) -> tuple[str, str]:
 
 def _call(data: dict[str, Any]) -> str:
     return f"{one_line(data.get('name'))}({one_line(data.get('arguments') or '', _DETAIL_LENGTH)})"
+
+
+def _decision(data: dict[str, Any]) -> str:
+    who = f" by {one_line(data['by'])}" if data.get("by") else ""
+    head = f"? call {one_line(data.get('id'))} {'approved' if data.get('approved') else 'denied'}{who}"
+    return _with_detail(head, data.get("reason"), _REASON_LENGTH)
 
 
 def _failed_attempt(data: dict[str, Any]) -> str:
@@ -74,6 +86,8 @@ def _retry(data: dict[str, Any]) -> str:
 
 
 def _waiting(data: dict[str, Any]) -> str:
+    if data.get("reason") == "approval":
+        return "! waiting for `runyard approve` or `runyard deny`"
     if data.get("reason") == "rate_limit":
         return f"! waiting for the rate limit of {one_line(data.get('provider'))}"
     payers = {"budget": "the budget", "race": "the cap of race", "run": "the ceiling of run"}

@@ -8,6 +8,7 @@ import typer
 from rich.text import Text
 
 from runyard import Client
+from runyard.cli.approvals import call_line
 from runyard.cli.options import AsJson, Labels, RunId, parse_labels
 from runyard.cli.terminal import notice, one_line, print_json, print_table, stdout
 from runyard.cli.wording import cost_cell, status_text
@@ -17,15 +18,19 @@ from runyard_shared.wire.result import RunSummary, Status
 def status(run_id: RunId, as_json: AsJson = False) -> None:
     """Show where a run stands, and what it has spent."""
     with Client() as yard:
-        summary = yard.get(run_id).summary()
+        run = yard.get(run_id)
+        summary, pending = run.summary(), run.pending_approvals()
     if as_json:
-        print_json(summary.to_wire())
+        calls = {"pendingApprovals": [call.to_wire() for call in pending]} if pending else {}
+        print_json(summary.to_wire() | calls)
         return
     facts = _facts(summary) | {"queue": Text(one_line(summary.queue))}
     if summary.labels:
         facts["labels"] = Text(one_line(", ".join(f"{key}={text}" for key, text in summary.labels.items())))
     for name, value in facts.items():
         stdout.print(Text.assemble((f"{name:<11}", "dim"), value))
+    for call in pending:
+        stdout.print(Text.assemble((f"{'to approve':<11}", "dim"), (call_line(call), "yellow")))
 
 
 def runs(
