@@ -4,7 +4,8 @@ from typing import Any, get_args
 
 from pydantic_core import from_json
 
-from runyard_shared.store.scripts import Op, call
+from runyard_shared.store.keys import key
+from runyard_shared.store.scripts import Op, call, read
 from runyard_shared.wire.fleet import QueueInfo, WorkerInfo
 from runyard_shared.wire.result import Status
 
@@ -45,6 +46,19 @@ def counts() -> Op[dict[Status, int]]:
     """Runs by status. `completed` and `killed` may still count runs that have expired."""
     statuses = get_args(Status)
     return call("count_runs", statuses, lambda reply: dict(zip(statuses, reply, strict=True)))
+
+
+def counters() -> Op[dict[str, dict[str, int]]]:
+    """By name and label. See lua/lib/counters.lua."""
+
+    def decode(reply: list[bytes]) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {}
+        for field, value in zip(reply[::2], reply[1::2], strict=True):
+            name, _, label = field.decode().partition("\n")
+            found.setdefault(name, {})[label] = int(value)
+        return found
+
+    return read(("HGETALL", key("counters")), decode)
 
 
 def lacking_rights() -> Op[list[str]]:

@@ -12,6 +12,8 @@ class WorkerInfo(WireModel):
     runs: int
     draining: bool
     """It is stopping, and takes nothing new."""
+    lag_ms: int = 0
+    """How late its event loop is."""
 
 
 class QueueInfo(WireModel):

@@ -10,6 +10,7 @@ from runyard_workers.agent.plan import Model
 from runyard_workers.agent.state import Anchor
 from runyard_workers.models.call import CallProgress, CallUsage, ModelError, ModelRequest, ModelResponse
 from runyard_workers.protocols import Ask, Grant, HoldRefused, Host
+from runyard_workers.tracing import Attributes, span
 
 # A provider's token counter calls its answer an estimate.
 _COUNTER_MARGIN = 1.01
@@ -75,7 +76,7 @@ class MeteredCall:
         opened = time.monotonic()
         usage, billable = None, True
         try:
-            response = await self.model.adapter.stream(request, progress)
+            response = await self._stream(request, progress)
             usage = response.usage
         except ModelError as error:
             billable = error.billable
@@ -90,6 +91,22 @@ class MeteredCall:
                 usage = usage or self._cut_short(ask, grant, progress, time.monotonic() - opened)
                 meter.settle(grant, usage, self.model.price.cost(usage) if self.model.price else None)
         return Metered(response, grant)
+
+    async def _stream(self, request: ModelRequest, progress: CallProgress) -> ModelResponse:
+        adapter = self.model.adapter
+        about: Attributes = {
+            "gen_ai.provider.name": adapter.provider.removesuffix("-chat"),
+            "gen_ai.request.model": adapter.model_id,
+            "gen_ai.request.max_tokens": request.max_tokens,
+        }
+        with span("chat", adapter.model_id, about):
+            response = await adapter.stream(request, progress)
+            about["gen_ai.response.model"] = response.model
+            about["gen_ai.response.finish_reasons"] = [response.stop]
+            if response.usage is not None:
+                about["gen_ai.usage.input_tokens"] = response.usage.input_tokens
+                about["gen_ai.usage.output_tokens"] = response.usage.output_tokens
+            return response
 
     def _cut_short(self, ask: Ask, grant: Grant, progress: CallProgress, seconds: float) -> CallUsage:
         if progress.usage is not None and progress.usage_is_final:

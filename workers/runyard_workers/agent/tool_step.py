@@ -15,6 +15,7 @@ from runyard_workers.context import RunContext
 from runyard_workers.protocols import Host
 from runyard_workers.tools.function import ToolError, result_text
 from runyard_workers.tools.user_code import await_all, is_own_failure, isolated
+from runyard_workers.tracing import Attributes, span
 
 log = logging.getLogger("runyard.tools")
 
@@ -93,18 +94,24 @@ class ToolStep:
         journal.enter(None)
 
     async def _execute(self, call: ToolCall) -> None:
+        about: Attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
+        with span("execute_tool", call.name, about):
+            outcome = await self._within_timeout(call)
+            about["error.type"] = type(outcome).__name__ if isinstance(outcome, BaseException) else None
+        self._record(call, outcome)
+
+    async def _within_timeout(self, call: ToolCall) -> object:
         policy = self._plan.policies[call.name]
         name = f"the tool {call.name!r} of run {self._plan.run.run_id!r}"
         for _ in range(_TRIES_IF_IDEMPOTENT if policy.idempotent else 1):
             ctx = self._context(f"{self._state.replies}:{call.id}")
             try:
                 async with asyncio.timeout(policy.timeout):
-                    outcome = await isolated(self._dispatch(call, ctx), name)
-                break
+                    return await isolated(self._dispatch(call, ctx), name)
             except TimeoutError:
-                unknown = "" if policy.idempotent else f" {OUTCOME_UNKNOWN}"
-                outcome = ToolError(f"The tool timed out after {policy.timeout:g} s.{unknown}")
-        self._record(call, outcome)
+                continue
+        unknown = "" if policy.idempotent else f" {OUTCOME_UNKNOWN}"
+        return ToolError(f"The tool timed out after {policy.timeout:g} s.{unknown}")
 
     async def _dispatch(self, call: ToolCall, ctx: RunContext) -> object:
         # A copy, so that a tool that changes its arguments does not change the conversation.

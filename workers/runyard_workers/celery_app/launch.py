@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import celery.apps.worker
 from celery import signals
 from celery.exceptions import SecurityWarning
 
 from runyard_shared.settings import Settings
 from runyard_workers.celery_app.factory import create_celery_app
 from runyard_workers.celery_app.pool import HANDOVER_SECONDS
+from runyard_workers.execution.health import HealthProbe
 from runyard_workers.hook import Hook
 
 log = logging.getLogger("runyard.worker")
@@ -32,6 +34,7 @@ def run_worker(
     queues: Sequence[str],
     on_ready: Callable[[str], None],
     is_supervised: bool = False,
+    probe: HealthProbe | None = None,
 ) -> int:
     """Returns the exit status. `on_ready` gets the node's name."""
     _allow_many_sockets()
@@ -41,9 +44,13 @@ def run_worker(
     signals.setup_logging.connect(_keep_logging)
     # Celery's warning about root is about pickle, and this worker takes only JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # Celery prints its notices of a shutdown as bare text, which would break a JSON log.
+    celery.apps.worker.safe_say = lambda message, *_: log.info("%s", message)
     app = create_celery_app(runtime, settings)
     app.set_current()
     worker = app.Worker(hostname=node, concurrency=concurrency, queues=list(queues), quiet=True)
+    if probe is not None:
+        probe.problem = worker.pool.health_problem
     _adjust_signals(worker, is_supervised)
     _limit_the_stop(settings.grace_seconds + _OVERTIME_SECONDS)
     worker.start()

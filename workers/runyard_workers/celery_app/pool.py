@@ -68,6 +68,11 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
             and not self._engine.watchdog.is_lagging()
         )
 
+    def health_problem(self) -> str | None:
+        if not hasattr(self, "_engine"):
+            return "starting"
+        return "the event loop is blocked" if self._engine.watchdog.is_wedged else None
+
     def start_run(self, request: Any) -> None:
         def accept() -> None:
             request.worker_pid, request.time_start = os.getpid(), time.time()

@@ -23,6 +23,8 @@ from runyard_shared.wire.spec import DEFAULT_QUEUE
 from runyard_workers.commands.cores import usable_cores
 from runyard_workers.commands.supervisor import Supervisor
 from runyard_workers.commands.supervisor_link import SupervisorLink
+from runyard_workers.logs import LogFormat, set_up_logging
+from runyard_workers.tracing import export_if_configured
 
 log = logging.getLogger("runyard.worker")
 
@@ -55,6 +57,13 @@ def worker(
         float | None,
         typer.Option(min=0, help="Seconds that a step may take to finish on SIGTERM.", show_default="25"),
     ] = None,
+    health: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Answer GET /healthz here: 503 if the loop is wedged."),
+    ] = None,
+    log_format: Annotated[
+        LogFormat | None, typer.Option(help="The log's format.", show_default="text")
+    ] = None,
 ) -> None:
     """Execute runs."""
     link = SupervisorLink.inherited()
@@ -66,8 +75,8 @@ def worker(
             raise InvalidArgument("--grace must be a number of seconds, zero or more.")
         settings.grace_seconds = grace
     names, count = _queue_names(queues), _process_count(processes)
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("runyard").setLevel(logging.INFO)
+    settings.health = health or settings.health
+    set_up_logging(log_format or settings.log_format)
     serving = f"queues {', '.join(names)}, up to {concurrency} runs at once"
     if link is not None:
         status = _serve_supervised(link, settings, concurrency, names)
@@ -93,15 +102,18 @@ def _serve(
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from runyard_workers.app_loading import load_runtime
     from runyard_workers.celery_app.launch import run_worker
+    from runyard_workers.execution.health import HealthProbe
     from runyard_workers.execution.webhook_policy import WebhookPolicy
 
     # Inside Celery's start-up, a mistake in these settings would be reported as a crash.
     WebhookPolicy(settings)
+    probe = HealthProbe(settings.health) if settings.health else None
     runtime = load_runtime(settings.app)
+    export_if_configured()
     executor = Executor(RedisAddress.parse(settings.redis_url), _STARTUP_PATIENCE)
     executor.run(read(("PING",), ignore))
     executor.close()
-    return run_worker(runtime, settings, concurrency, queues, on_ready, is_supervised)
+    return run_worker(runtime, settings, concurrency, queues, on_ready, is_supervised, probe)
 
 
 def _serve_supervised(link: SupervisorLink, settings: Settings, concurrency: int, queues: list[str]) -> int:

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from pydantic_core import from_json, to_json
 
@@ -31,6 +32,7 @@ from runyard_workers.execution.webhook_policy import WebhookPolicy
 from runyard_workers.execution.webhooks import WebhookSender
 from runyard_workers.execution.writer import Pacer
 from runyard_workers.hook import Hook
+from runyard_workers.logs import current_run_id
 from runyard_workers.planning import Planner
 from runyard_workers.protocols import Ending, Host, Parked
 from runyard_workers.run_hooks import RunHooks, wants_events
@@ -39,6 +41,7 @@ from runyard_workers.stopping import HANDOVER, LOST
 log = logging.getLogger("runyard.worker")
 
 RECONCILE_SECONDS = 1.0
+_MOST_THREADS = 1024
 _FULL_REDIS_REST_SECONDS = 2
 _NEWER_FORMAT_REST_MS = 3000
 
@@ -79,6 +82,8 @@ class Engine:
         self._stack.push_async_callback(asyncio.to_thread, self._lease.stop)
         self._stack.push_async_callback(self.executor.close)
         self._stack.push_async_callback(self._hints.close)
+        # Frameworks run sync code in the loop's own threads, of which there would be only a few.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
         self._stack.enter_context(self._hints.listening([worker_channel(self._id)], self._on_hint))
         upkeep = Upkeep(self.executor, self._queues)
         duties = [upkeep.do_chores, upkeep.sweep, self._reconcile]
@@ -91,6 +96,7 @@ class Engine:
 
     async def close(self) -> None:
         await self._stack.aclose()
+        await self._planner.registry.mcp.close()
 
     def drain(self) -> None:
         """Take nothing new, and hand each run over when its current step has finished."""
@@ -107,6 +113,7 @@ class Engine:
         if self.is_draining:
             await self.executor.run(leases.pass_on(run_id))
             return
+        current_run_id.set(run_id)
         token = os.urandom(12).hex()
         self._runs[token] = None
         try:
@@ -220,6 +227,5 @@ class Engine:
         return RECONCILE_SECONDS
 
     def _about(self) -> bytes:
-        return to_json(
-            {"queues": sorted(self._queues()), "runs": len(self._runs), "draining": self.is_draining}
-        )
+        load = {"runs": len(self._runs), "lagMs": round(self.watchdog.lag * 1000)}
+        return to_json({"queues": sorted(self._queues()), "draining": self.is_draining, **load})

@@ -55,6 +55,8 @@ class OwnedRun:
 
     def emit(self, stream: str, type: str, data: Mapping[str, Any]) -> None:
         self.writer.add_event(stream, type, data)
+        if type == "retrying" and stream == "lifecycle":
+            self.writer.add(f"n{data.get('errorCode')}".encode())
 
     def emit_delta(self, stream: str, type: str, text: str, *, first: bool) -> None:
         self.writer.add_delta(stream, type, text, first)

@@ -20,7 +20,7 @@ EXIT_WEDGED = 70
 
 class Watchdog:
     def __init__(self, wedged_seconds: float, on_recovery: Callable[[], None]) -> None:
-        self.lag = 0.0
+        self._last_lag = 0.0
         self._wedged_seconds = wedged_seconds
         self._on_recovery = on_recovery
         self._loop = asyncio.get_running_loop()
@@ -31,9 +31,18 @@ class Watchdog:
         self._was_asked_while_lagging = False
         self._tick()
 
+    @property
+    def lag(self) -> float:
+        return max(self._last_lag, time.monotonic() - self._due)
+
+    @property
+    def is_wedged(self) -> bool:
+        """A probe should fail before the worker gives up its runs, but not for a passing stall."""
+        return self.lag >= self._wedged_seconds / 4
+
     def is_lagging(self) -> bool:
         """Any thread may ask. After a yes, `on_recovery` is called once the loop has caught up."""
-        lagging = max(self.lag, time.monotonic() - self._due) > MOST_LAG_SECONDS
+        lagging = self.lag > MOST_LAG_SECONDS
         self._was_asked_while_lagging |= lagging
         return lagging
 
@@ -54,10 +63,10 @@ class Watchdog:
 
     def _tick(self) -> None:
         now = time.monotonic()
-        self.lag = max(0.0, now - self._due)
+        self._last_lag = max(0.0, now - self._due)
         self._due = now + TICK_SECONDS
         self._loop.call_later(TICK_SECONDS, self._tick)
-        if self._was_asked_while_lagging and self.lag <= MOST_LAG_SECONDS:
+        if self._was_asked_while_lagging and self._last_lag <= MOST_LAG_SECONDS:
             self._was_asked_while_lagging = False
             self._on_recovery()
 

@@ -21,6 +21,7 @@ local function take(run)
   put(run, 'token', token)
   if run.started then
     emit(run, 'lifecycle', 'resumed', '{"after":"' .. (run.moved or 'waiting') .. '"}')
+    count('resumes', run.moved or 'waiting', 1)
     if run.moved == 'crash' then emit(run, 'assistant', 'text_reset', '{}') end
   else
     put(run, 'started', NOW)

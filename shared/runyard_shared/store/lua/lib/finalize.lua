@@ -56,6 +56,8 @@ local function finalize(run, ending)
   redis.call('ZREM', status_index(run.status), run._id)
   put(run, 'status', ending.reason == 'success' and 'completed' or 'killed')
   put(run, 'reason', ending.reason)
+  count('ended', ending.reason, 1)
+  keep_counters(tonumber(run.retention) or DEFAULT_RETENTION_MS)
   index_as_ended(run)
   if run.groups then retain_in_indexes(run, tonumber(run.retention) or DEFAULT_RETENTION_MS) end
   emit(run, 'final', 'result', result_json(run, ending))

@@ -3,6 +3,7 @@
 --@include budgets
 --@include limits
 --@include events
+--@include counters
 
 local LATE_USAGE_MS = DAY_MS
 
@@ -108,6 +109,9 @@ local function settle(run, usage)
   local hold = release_hold(run, usage.id, usage.input and (usage.input + usage.output) or 0)
   if not hold or not usage.input then return hold end
   charge(hold, usage, 1)
+  count('input', hold.ask.model, usage.input)
+  count('output', hold.ask.model, usage.output)
+  count('nano', hold.ask.model, usage.nano or 0)
   emit(run, 'usage', 'usage', '{"call":{"provider":' .. quote(hold.ask.provider) .. ',"model":' .. quote(hold.ask.model)
     .. ',' .. counts_json(usage.input, usage.cached, usage.output, usage.estimated) .. cost_json(usage.nano)
     .. '},"total":{' .. usage_json(run) .. ',' .. spent_json(run) .. '}}')

@@ -6,7 +6,7 @@
 --         a artifact   s settlement   f field=value   w cool-down as 'ms limit:model'
 --         p a call that needs approval   k a stored value   u usage without a hold
 --         r has_replied, once   i the user code that is entered, or '' when it has returned
---         o a gate or validator has returned
+--         o a gate or validator has returned   n a retry's error code
 -- Reply: {verdict, cancel reason, new inbox messages, echoed events, compactions asked,
 --         details...}. The verdict 'lost' stands alone: the caller owns the run no more.
 --
@@ -97,6 +97,10 @@ function items.u(run, text)
     table.insert(hold.lines, account.id)
   end
   charge(hold, usage, 1)
+end
+
+function items.n(_, error_code)
+  count('retries', error_code, 1)
 end
 
 function items.w(_, text)

@@ -1,0 +1,125 @@
+"""Metrics, JSON logs, spans and the health probe, from a real worker."""
+
+import json
+import threading
+import urllib.error
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from prometheus_client.parser import text_string_to_metric_families
+
+from runyard import AsyncClient
+from runyard.metrics import scrape
+from runyard_workers.commands.private_redis import claimable_port
+from runyard_workers.mock import Reply, ToolUse
+from tests.support.runs import STANDARD_APP, keys_without_expiry, spec
+from tests.support.store import Owner
+from tests.support.waiting import wait_until
+
+TRACE, CALLER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+
+
+class Collector(BaseHTTPRequestHandler):
+    def do_POST(self):
+        export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["content-length"])))
+        self.server.spans += [span for r in export.resource_spans for s in r.scope_spans for span in s.spans]
+        self.send_response(200)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def collector():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        server.spans = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+async def samples(url):
+    async with AsyncClient(url) as client:
+        families = text_string_to_metric_families((await scrape(client)).decode())
+    return {
+        (s.name.removeprefix("runyard_"), *s.labels.values()): s.value for f in families for s in f.samples
+    }
+
+
+async def test_a_run_shows_in_metrics_logs_and_traces(yard, redis, redis_url, mock, start_worker, collector):
+    mock.script = [
+        Reply(status=529),
+        Reply(tool_calls=[ToolUse("echo", {"text": "secret"})]),
+        Reply("secret"),
+    ]
+    endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
+    worker = start_worker(STANDARD_APP, ["--log-format", "json"], endpoint)
+    yard.set_budget("acme", tokens=100_000)
+    run = yard.submit(spec("secret", budgets=["acme"], traceparent=f"00-{TRACE}-{CALLER}-01"))
+    result = run.result(30)
+    stranded = yard.submit(spec(queue="nobody"))
+
+    found = await samples(redis_url)
+    model = "claude-sonnet-5-5"
+    assert (
+        found["runs_ended_total", "success"],
+        found["retries_total", "overloaded"],
+        found["workers",],
+    ) == (1, 1, 1)
+    assert found["tokens_total", "input", model] == mock.bill.input_tokens
+    assert found["cost_usd_total", model] == result.cost_usd
+    assert found["budget_used_ratio", "acme"] == pytest.approx(result.tokens_spent / 100_000)
+    assert [
+        found[name, queue] for name in ("queue_depth", "queue_workers") for queue in ("runyard", "nobody")
+    ] == [0, 1, 1, 0]
+    stranded.cancel()
+    assert keys_without_expiry(redis) == []
+
+    assert worker.stop() == 0
+    lines = [json.loads(line) for line in worker.log.splitlines()]
+    assert [line["runId"] for line in lines if "ended" in line["message"]] == [run.id]
+    *children, root = collector.spans
+    assert (root.name, root.trace_id.hex(), root.parent_span_id.hex()) == (
+        "invoke_agent default",
+        TRACE,
+        CALLER,
+    )
+    assert [span.name for span in children] == [
+        f"chat {model}",
+        f"chat {model}",
+        "execute_tool echo",
+        f"chat {model}",
+    ]
+    assert {span.parent_span_id for span in children} == {root.span_id}
+    failed, _, _, last = ({a.key: a.value for a in span.attributes} for span in children)
+    assert failed["error.type"].string_value == "overloaded"
+    assert last["gen_ai.usage.output_tokens"].int_value == mock.calls[-1].output_tokens
+    assert "secret" not in f"{collector.spans} {worker.log}"
+
+
+async def test_model_labels_are_bounded_and_nothing_is_lost(yard, redis, redis_url):
+    redis.hset("runyard:counters", mapping={f"input\nmodel-{n}": 1 for n in range(400)})
+    spender = Owner(yard._executor, yard.submit(spec()).id)
+    spender.hold("1", 10, 10)
+    spender.settle("1", 10, 5)
+    found = await samples(redis_url)
+    assert (found["tokens_total", "input", "other"], ("tokens_total", "input", "m") in found) == (10, False)
+
+
+def test_the_health_probe_fails_when_the_loop_is_wedged(yard, mock, start_worker):
+    def status():
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz", timeout=10).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    port = claimable_port()
+    mock.script = [Reply(tool_calls=[ToolUse("block_loop")])]
+    start_worker(STANDARD_APP, ["--health", port], {"RUNYARD_WEDGED_SECONDS": 8})
+    assert status() == 200
+    yard.submit(spec())
+    wait_until(lambda: status() == 503)
