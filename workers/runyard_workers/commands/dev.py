@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from runyard.cli import serve
 from runyard.cli.terminal import harmless, notice, say
 from runyard_workers.commands.child_process import ChildProcess
 from runyard_workers.commands.private_redis import PrivateRedis
@@ -42,7 +44,7 @@ def dev(
         ),
     ] = None,
 ) -> None:
-    """Run a throw-away Redis and a worker until Ctrl-C."""
+    """Run a throw-away Redis, a worker and the dashboard until Ctrl-C."""
     with StopSignals() as signals, ExitStack() as running:
         redis = running.enter_context(PrivateRedis(port, preferred_port=_DEFAULT_PORT))
         say(f"Redis: {redis.url} ({redis.description}). Its data is gone when this stops.")
@@ -52,15 +54,31 @@ def dev(
             env["RUNYARD_WORKSPACE_ROOT"] = str(workspace_root)
         worker = spawn_worker(app, env, on_line=_relay)
         running.callback(worker.kill)
+        dashboard = running.enter_context(_gateway(redis.url))
         with signals.interruptible():
             worker.wait_ready()
         running.callback(_stop_worker, worker, signals)
         with signals.interruptible():
+            say(f"Dashboard and HTTP API: {dashboard}")
             _invite(redis)
             while True:
                 redis.process.check_running()
                 worker.check_running()
                 time.sleep(0.2)
+
+
+@contextmanager
+def _gateway(redis_url: str) -> Iterator[str]:
+    """Gives its address, as it is shown."""
+    # Imported here because `runyard --help` loads every command, and FastAPI is slow to import.
+    from runyard.gateway.server import GatewayServer, PortTaken
+
+    try:
+        server = GatewayServer(serve.DEFAULT_HOST, serve.DEFAULT_PORT, redis_url)
+    except PortTaken:
+        server = GatewayServer(serve.DEFAULT_HOST, 0, redis_url)
+    with server.in_background():
+        yield f"{server.url} (needs your RUNYARD_API_TOKEN)" if server.needs_token else server.url
 
 
 def _describe_providers(app: str | None) -> str:
