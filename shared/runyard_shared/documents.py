@@ -5,8 +5,9 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -47,6 +48,7 @@ _YamlParser = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 class _Problem(Exception):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
+        self.cause = cause
 
 
 def read_document(path: str) -> object:
@@ -71,6 +73,18 @@ def read_document(path: str) -> object:
         raise InvalidArgument(f"{name}, {problem}") from None
 
 
+def read_json_line(text: str) -> object:
+    """One line of a JSON Lines file. Raises `ValueError` with the cause."""
+    try:
+        return _parse_json(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"this is not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
+        ) from None
+    except _Problem as problem:
+        raise ValueError(problem.cause) from None
+
+
 def document_name(path: str) -> str:
     """What messages call the file."""
     return "standard input" if path == "-" else path
@@ -78,7 +92,7 @@ def document_name(path: str) -> str:
 
 def decode_text(data: bytes, name: str) -> str:
     """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, without its BOM and with `\\n` line ends."""
-    encoding = _detect_encoding(data)
+    encoding = detect_encoding(data)
     try:
         text = _LINE_END.sub(_line_feeds, data.decode(encoding).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
@@ -116,7 +130,8 @@ def _read_bytes(path: str, name: str) -> bytes:
     return data
 
 
-def _detect_encoding(data: bytes) -> str:
+def detect_encoding(data: bytes, rest: Iterable[bytes] = ()) -> str:
+    """Of a whole file, or of its first part and the parts after it."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
@@ -125,9 +140,12 @@ def _detect_encoding(data: bytes) -> str:
         return "UTF-16-BE" if even > odd else "UTF-16-LE"
     # Windows-1252 text seldom forms UTF-8 by chance. A file that mostly does is damaged UTF-8, and
     # reading it as Windows-1252 would garble its good characters without a word.
-    readable = data.decode("utf-8", "ignore")
-    stray_bytes = len(data) - len(readable.encode())
-    multibyte_characters = len(readable) - len(readable.encode("ascii", "ignore"))
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    stray_bytes = multibyte_characters = 0
+    for part in chain([data], rest):
+        readable = decoder.decode(part)
+        stray_bytes += len(part) - len(readable.encode())
+        multibyte_characters += len(readable) - len(readable.encode("ascii", "ignore"))
     return "Windows-1252" if stray_bytes > multibyte_characters else "UTF-8"
 
 

@@ -32,6 +32,7 @@ _COMMANDS = {
     "deny": "runyard.cli.approvals:deny",
     "budget": "runyard.cli.budget:budget",
     "race": "runyard.cli.race:race",
+    "batch": "runyard.cli.batch:batch",
     "serve": "runyard.cli.serve:serve",
     "schema": "runyard.cli.schema:schema",
 }

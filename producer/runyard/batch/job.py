@@ -1,0 +1,74 @@
+"""Opening a job: everything is checked here, before anything is spent."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from runyard.batch.output import Output, checked_output_path
+from runyard.batch.rows import Notify, read_rows
+from runyard.batch.state import JobState
+from runyard.batch.template import Template
+from runyard.batch.text_file import open_text
+from runyard_shared.errors import InvalidArgument, InvalidRun, RunyardError
+
+
+@dataclass(frozen=True)
+class Job:
+    template: Template
+    state: JobState
+    output: Output
+
+
+@contextmanager
+def open_job(spec: str, rows: str, out: str, notify: Notify, *, dry_run: bool = False) -> Iterator[Job]:
+    """A dry run leaves the output and the job's file alone."""
+    if spec == rows == "-":
+        raise InvalidArgument("Only one of SPEC and --each can be standard input.")
+    template = Template(spec)
+    path = checked_output_path(out, spec, rows)
+    try:
+        with closing(JobState(None if dry_run else path.with_name(f"{path.name}.job"))) as state:
+            _load_rows(rows, template, state, notify)
+            job = Job(template, state, Output(out, path, state))
+            if not dry_run:
+                job.output.claim()
+                _check_same_work(job, notify)
+            yield job
+    except sqlite3.Error as error:
+        raise InvalidArgument(
+            f"{out}.job, which keeps the job's results, cannot be used: {error}. "
+            "Check the folder's permissions and free space, or choose another --out."
+        ) from None
+    except (BrokenPipeError, RunyardError):
+        raise
+    except OSError as error:
+        raise InvalidArgument(
+            f"{out} cannot be updated: {error.strerror}. Mend that and run the command again."
+        ) from None
+
+
+def _load_rows(path: str, template: Template, state: JobState, notify: Notify) -> None:
+    with open_text(path) as file:
+        for row in read_rows(file, template.columns, notify):
+            try:
+                template.check(row.values)
+            except InvalidRun as error:
+                raise file.problem(row.line, str(error)) from None
+            state.add_row(template.digest, row.values)
+        if not state.row_count:
+            raise InvalidArgument(f"{file.name} has no rows. Add at least one.")
+
+
+def _check_same_work(job: Job, notify: Notify) -> None:
+    state, out = job.state, job.output.name
+    ever, kept = state.completed_ever(), state.completed()
+    fix = f"Choose another --out, or delete {out} and {out}.job to start afresh."
+    if ever and not state.completed_under(job.template.digest):
+        raise InvalidArgument(
+            f"{out} holds the results of another spec: {job.template.name} has changed. {fix}"
+        )
+    if ever and not kept:
+        raise InvalidArgument(f"{out} holds the results of other rows: none of them is in this file. {fix}")
+    if ever > kept:
+        notify(f"Results of rows that were edited or removed: {ever - kept:,}. They stay only in {out}.job.")

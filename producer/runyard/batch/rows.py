@@ -1,0 +1,96 @@
+"""The rows of a CSV, TSV or JSONL file, one at a time. What is ambiguous is refused with its line."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from runyard.batch.columns import Columns, tidy
+from runyard.batch.table_layout import Record, find_layout, records
+from runyard.batch.text_file import TextFile
+from runyard_shared.documents import read_json_line
+
+Notify = Callable[[str], None]
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_UNIT = re.compile(r"|[-=]+|\([^()]{1,12}\)|\[[^][]{1,12}\]")
+
+
+class Row(NamedTuple):
+    line: int
+    values: dict[str, Any]
+
+
+def read_rows(file: TextFile, columns: Columns, notify: Notify) -> Iterator[Row]:
+    first = next((line.strip() for line in file.lines() if line.strip()), "")
+    if first.startswith("```"):
+        raise file.problem(1, "this is a Markdown code fence. Remove the ``` lines.")
+    is_json = Path(file.name).suffix.lower() in (".jsonl", ".ndjson", ".json") or first.startswith('{"')
+    return _json_rows(file, columns) if is_json else _table_rows(file, columns, notify)
+
+
+def _json_rows(file: TextFile, columns: Columns) -> Iterator[Row]:
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip():
+            continue
+        advice = 'Each line must be one whole object, such as {"name": "Ada"}.'
+        try:
+            found = read_json_line(line.strip())
+        except ValueError as error:
+            raise file.problem(number, f"{error} {advice}") from None
+        if not isinstance(found, dict):
+            raise file.problem(number, f"this is not an object. {advice}")
+        if found:
+            yield Row(
+                number, dict(zip(_names(file, number, list(found), columns), found.values(), strict=True))
+            )
+
+
+def _table_rows(file: TextFile, columns: Columns, notify: Notify) -> Iterator[Row]:
+    layout = find_layout(file, columns)
+    header = layout.header
+    names: list[str] = []
+    last: Record | None = None
+    typed = [tidy(cell) for cell in header.cells]
+    for record in records(file, layout.separator, strict=True, spaced=layout.is_spaced):
+        if record.line == header.line:
+            names = _names(file, header.line, header.cells, columns)
+            if layout.titles:
+                notify(f"{file.name}: the header is on line {header.line}. What is above it is left out.")
+        elif record.line > header.line:
+            if len(typed) > 1 and [cell.strip() for cell in record.cells] == typed:
+                raise file.problem(record.line, "the header is repeated here. Remove this line.")
+            values = _values(file, record, names, layout.separator)
+            if last is None and len(values) > 1 and all(_UNIT.fullmatch(c.strip()) for c in record.cells):
+                raise file.problem(record.line, "this looks like units or a rule, not a row. Remove it.")
+            last = record
+            yield Row(record.line, values)
+    if last and _TOTAL.fullmatch(last.cells[0].strip()) and last.filled < header.filled:
+        raise file.problem(last.line, "this looks like a total. Remove it, or move it up if it is a row.")
+
+
+def _names(file: TextFile, line: int, headers: list[str], columns: Columns) -> list[str]:
+    try:
+        return columns.match(headers)
+    except ValueError as error:
+        raise file.problem(line, str(error)) from None
+
+
+def _values(file: TextFile, record: Record, names: list[str], separator: str) -> dict[str, str]:
+    width = max((number for number, name in enumerate(names, 1) if name), default=0)
+    cells = record.cells
+    if len(cells) < width or any(cell.strip() for cell in cells[len(names) :]):
+        fix = (
+            "Give it every cell, or remove it"
+            if len(cells) < width
+            else f"Quote cells that hold {separator!r}"
+        )
+        raise file.problem(
+            record.line, f"the header has {width} columns, but this row has {len(cells)}. {fix}."
+        )
+    for number, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
+        if not name and cell.strip():
+            raise file.problem(
+                record.line, f"column {number} holds {cell[:40]!r}, but has no header. Name it, or remove it."
+            )
+    return {name: cell for name, cell in zip(names, cells, strict=False) if name}

@@ -1,0 +1,238 @@
+"""The files of `runyard batch`: rows as people save them, and the output."""
+
+import csv
+import json
+import tracemalloc
+
+import pytest
+
+from runyard import InvalidArgument, InvalidRun, RunResult
+from runyard.batch.estimate import estimate
+from runyard.batch.job import open_job
+
+SPEC = {"prompt": "Greet {{company}} at {{postCode}}", "provider": "mock"}
+CLEAN = 'company,postCode,note\nMüller & Söhne,01234,"a, b; c"\n=Labs,00501,"two\nlines"\n'
+SEMICOLONS = 'company;postCode;note\nMüller & Söhne;01234;"a, b; c"\n=Labs;00501;"two\nlines"\n'
+ROWS = [
+    {"company": "Müller & Söhne", "postCode": "01234", "note": "a, b; c"},
+    {"company": "=Labs", "postCode": "00501", "note": "two\nlines"},
+]
+TABLES = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t").replace("\t c", "; c"),
+    "sep line": f"sep=;\n{SEMICOLONS}",
+    "title": f"Leads, March\n\n{SEMICOLONS}",
+    "padded title": f"Leads,,\n,,\n{CLEAN}",
+    "empty rows": "\n" + CLEAN.replace("\n=", "\n,,\n \n=") + "\n\n",
+    "empty columns": CLEAN.replace('"\n', '",,\n').replace("note", "note,,"),
+    "spaces after commas": CLEAN.replace(",0", ", 0")
+    .replace(',"', ', "')
+    .replace(",p", ", p")
+    .replace(",n", ", n"),
+}
+HEADER = "company,postCode\n"
+
+
+@pytest.fixture
+def job(tmp_path):
+    def job(rows, spec=SPEC, name="rows.csv", out="out.jsonl", notices=None):
+        (tmp_path / "spec.json").write_text(json.dumps(spec))
+        if rows is not None:
+            (tmp_path / name).write_bytes(rows.encode() if isinstance(rows, str) else rows)
+        paths = (str(tmp_path / each) for each in ("spec.json", name, out))
+        return open_job(*paths, ([] if notices is None else notices).append)
+
+    return job
+
+
+@pytest.fixture
+def read(job):
+    def read(*args, **options):
+        with job(*args, **options) as opened:
+            return [json.loads(entry.cells) for entry in opened.state.unfinished()]
+
+    return read
+
+
+def complete(opened, **fields):
+    state = opened.state
+    state.begin()
+    for entry in state.unfinished():
+        ended = {"agent_id": "a", "status": "completed", "ok": True, "kill_reason": "success"}
+        state.record(entry.key, 1, RunResult(run_id=state.run_id(entry.key, 1), **ended, **fields))
+    opened.output.write(print)
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_reads_the_same_however_it_was_saved(read, kind):
+    assert read(TABLES[kind]) == ROWS
+
+
+def test_json_lines_read_like_a_table(read):
+    lines = "\r\n\r\n".join(json.dumps(row).replace("company", " COMPANY") for row in ROWS)
+    assert read(lines.encode("utf-16"), name="rows.jsonl") == ROWS
+
+
+def test_headers_take_the_spelling_of_the_prompt_and_the_validators(read):
+    check = {"validator": "validateField", "params": {"path": "input.headCount", "min": 5}}
+    spec = SPEC | {"outcome": {"successCriteria": [check]}}
+    found = read(" COMPANY ,Post\xa0code,head_count, Other \n a ,2,3,4\n", spec)
+    assert found == [{"company": " a ", "postCode": "2", "headCount": "3", "Other": "4"}]
+    with pytest.raises(InvalidArgument, match=r"no column fills the validator's path input\.headCount"):
+        read(CLEAN, spec)
+
+
+@pytest.mark.parametrize("title", ["", "Leads\n", "Leads;March\n\n"])
+def test_the_header_is_found_without_names_to_go_by(read, title):
+    assert read(title + SEMICOLONS, {"prompt": "Greet them"}) == ROWS
+
+
+def test_one_column_is_not_split(read):
+    assert read("Text\na; b\nc; d\n", {"prompt": "{{text}}"}) == [{"text": "a; b"}, {"text": "c; d"}]
+
+
+def test_windows_1252_is_noticed_far_into_a_file(read):
+    assert read((HEADER + f"{'a' * 99_000},1\nMüller,2\n").encode("cp1252"))[1]["company"] == "Müller"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (HEADER + '"a\nb",1\nc,2,3\n', "line 4: the header has 2 columns, but this row has 3"),
+        (HEADER + "a,1\nb\n", "line 3: the header has 2 columns, but this row has 1"),
+        (HEADER + 'a,1\n"b,2\nc,3\n', "line 3: a quote in this row is not closed"),
+        (HEADER + "a,1\n" + HEADER, "line 3: the header is repeated"),
+        ("company,postCode,Company\na,1,b\n", "line 1: 'company' and 'Company' are duplicate"),
+        ("company,zip\na,1\n", "line 1: no column fills {{postCode}}"),
+        ("company,,postCode\na,b,1\n", "line 2: column 2 holds 'b', but has no header"),
+        ("a,1,x\ncompany,postCode,note\nb,2,y\n", "line 1: this looks like a row"),
+        (b"PK\x03\x04\x14\x00", "line 1: this is a workbook"),
+        (HEADER.encode() + "äö,1\n".encode() + b"\xff,2\n", "line 3: this is not UTF-8 text"),
+        ('{"company": "a", "postCode": 1}\n{"company": "b"}\n', "line 2: no column fills"),
+        ('{"company": "a", "postCode": 1}\n[1]\n', "line 2: this is not an object"),
+        ('{"company": "a", "postCode": NaN}\n', "line 1: NaN is not a finite number"),
+        ('{"company": "a", "postCode": "\\ud800"}\n', "line 1: input.postCode"),
+        (HEADER + "a,1\nTotal,\n", "line 3: this looks like a total"),
+        (HEADER + "-,[zip]\na,1\n", "line 2: this looks like units"),
+        (f"```csv\n{CLEAN}```\n", "line 1: this is a Markdown code fence"),
+        (HEADER, "has no rows"),
+        ("", "is empty"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_and_leaves_nothing(read, tmp_path, rows, message):
+    with pytest.raises(InvalidArgument, match=r"rows\.csv") as refusal:
+        read(rows)
+    assert message in str(refusal.value)
+    assert {path.name for path in tmp_path.iterdir()} == {"spec.json", "rows.csv"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("name;price, EUR\nx;1,5\n", "could separate the columns"), ("a@example.com,1\nb,2\n", "Add a header")],
+)
+def test_what_no_name_settles_is_refused(read, rows, message):
+    with pytest.raises(InvalidArgument, match=message):
+        read(rows, {"prompt": "Greet them"})
+
+
+@pytest.mark.parametrize("field", ["runId", "sessionId"])
+def test_a_spec_may_not_give_all_rows_one_identity(read, field):
+    with pytest.raises(InvalidRun, match=f"Remove {field}"):
+        read(CLEAN, SPEC | {field: "one"})
+
+
+def test_no_cell_or_header_is_a_formula(job, tmp_path):
+    with job("company,postCode,@x,status\n=1+1, +2,-3,mine\n", out="out.csv") as opened:
+        complete(opened, text="=cmd()", output={"score": -4, "why": "\t=1", "tags": ["a"]})
+    [row] = table(tmp_path / "out.csv")
+    assert list(row.items())[:9] == [
+        ("company", "'=1+1"),
+        ("postCode", "' +2"),
+        ("'@x", "'-3"),
+        ("status", "mine"),
+        ("result.status", "completed"),
+        ("text", "'=cmd()"),
+        ("output.score", "-4"),
+        ("output.why", "'\t=1"),
+        ("output.tags", '["a"]'),
+    ]
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfcompany")
+
+
+def test_a_cell_too_long_for_excel_goes_on_in_the_next_column(job, tmp_path):
+    with job(CLEAN, out="out.csv") as opened:
+        complete(opened, text="a" * 32_000 + "=b")
+    row = table(tmp_path / "out.csv")[0]
+    assert (row["text"], row["text (2)"]) == ("a" * 32_000, "'=b")
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv"])
+@pytest.mark.parametrize("has_job", [False, True])
+def test_a_foreign_output_is_refused(job, read, tmp_path, out, has_job):
+    if has_job:
+        with job(CLEAN, out=out) as opened:
+            complete(opened)
+    (tmp_path / out).write_text('{"mine": 1}\n')
+    with pytest.raises(InvalidArgument, match="not this job's output"):
+        read(CLEAN, out=out)
+    assert (tmp_path / out).read_text() == '{"mine": 1}\n'
+
+
+def test_an_edited_output_is_kept_as_a_copy(job, tmp_path):
+    with job(CLEAN, out="out.csv") as opened:
+        complete(opened, text="Hello")
+    edited = (tmp_path / "out.csv").read_bytes().replace(b"Hello", b"My note")
+    (tmp_path / "out.csv").write_bytes(edited)
+    with job(CLEAN, out="out.csv") as opened:
+        complete(opened)
+    assert (tmp_path / "out.csv.1.bak").read_bytes() == edited
+    assert table(tmp_path / "out.csv")[0]["text"] == "Hello"
+
+
+def test_only_limits_may_change_once_a_row_has_completed(job, read):
+    with job(CLEAN) as opened:
+        complete(opened)
+    assert read(CLEAN, SPEC | {"timeoutMs": 5, "agent": {"maxTokens": 99}}) == []
+    with pytest.raises(InvalidArgument, match="results of another spec"):
+        read(CLEAN, SPEC | {"prompt": "Insult {{company}}"})
+    with pytest.raises(InvalidArgument, match="results of other rows"):
+        read(HEADER + "a,1\n")
+
+
+def test_the_estimate_uses_list_prices_and_admits_to_having_none(job):
+    spec = SPEC | {"provider": "anthropic", "model": "claude-sonnet-5-5", "agent": {"maxTokens": 100}}
+    with job(CLEAN, spec) as opened:
+        found = estimate(opened)
+    assert found.output_tokens == 200
+    assert found.cost_usd == pytest.approx((2 * found.input_tokens + 10 * 200) / 1e6)
+    with job(CLEAN, spec | {"model": "unheard-of"}) as opened:
+        assert estimate(opened).cost_usd is None
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv"])
+def test_memory_does_not_grow_with_the_rows(job, tmp_path, out):
+    def peak(rows):
+        (tmp_path / "rows.csv").write_text(HEADER + "".join(f"{'x' * 4000},{n}\n" for n in range(rows)))
+        tracemalloc.start()
+        try:
+            for _ in range(2):
+                with job(None, out=f"{rows}{out}") as opened:
+                    complete(opened, text="y" * 1000)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The extra rows alone take 1.2 MB.
+    assert peak(110) + 400_000 > peak(410)
