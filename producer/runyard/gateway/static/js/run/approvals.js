@@ -24,7 +24,7 @@ export class Approvals {
 
   #card(call) {
     const problem = problemLine();
-    const reason = h("input", { "aria-label": "Reason for denying", placeholder: "Reason, if you deny it" });
+    const reason = h("input", { "aria-label": "Reason for denying", placeholder: "Reason to deny" });
     const decide = (approved) => {
       const work = action(problem, () => {
         const why = !approved && reason.value.trim() ? { reason: reason.value } : {};

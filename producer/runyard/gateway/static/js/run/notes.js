@@ -16,9 +16,8 @@ function waitingFor({ reason, budget, race, provider }) {
 }
 
 function retrying({ error, retry, fallback, delayMs }) {
-  if (!fallback) return [`Retry ${retry}`, `${error} Called again after ${duration(delayMs)}.`, "warn"];
-  const model = typeof fallback === "string" ? fallback : [fallback.provider, fallback.model].join(" ");
-  return ["Fallback", `${error} Moving to ${model}.`, "warn"];
+  if (!fallback) return [`Retry ${retry}`, `Backing off for ${duration(delayMs)}: ${error}`, "warn"];
+  return ["Fallback", `Moving to ${fallback.model ?? fallback.provider}: ${error}`, "warn"];
 }
 
 export const NOTES = new Map(

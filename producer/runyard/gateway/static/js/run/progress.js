@@ -24,7 +24,7 @@ export class Progress {
 
   #charge({ call, total }) {
     this.state.model = call.model;
-    const { tokensSpent, costUsd, usage = total } = total;
+    const { tokensSpent, costUsd, ...usage } = total;
     if (!this.ended) Object.assign(this.state, { tokensSpent, costUsd, usage });
   }
 }

@@ -7,7 +7,7 @@ import { toneOf } from "../widgets.js";
 import { NOTES } from "./notes.js";
 import { ToolCall } from "./tool-call.js";
 
-const NEAR_THE_END_PX = 80;
+const NEAR_THE_END_PX = 40;
 const TOOL_EVENTS = new Set(["tool_call", "tool_result", "approval_requested", "approval_resolved"]);
 
 const folded = (title, content) => h("details", {}, h("summary.quiet", {}, title), content);
@@ -18,13 +18,14 @@ function checkList(checks) {
       "li",
       { "data-tone": passed ? "good" : "bad" },
       h("span.tick", { role: "img", "aria-label": passed ? "Passed" : "Failed" }, passed ? "✓" : "✕"),
-      h("span", {}, h("code", {}, name), reason && ` ${reason}`),
+      h("span", {}, h("code", {}, name), reason && h("span.quiet", {}, `: ${reason}`)),
     );
   return checks?.length > 0 && h("ul.checks", {}, checks.map(line));
 }
 
 export class Timeline {
-  element = h("ol.timeline");
+  #list = h("ol.timeline");
+  element = h("div.course", { tabindex: 0, role: "group", "aria-label": "Events" }, this.#list);
   /** The rows of the model call in progress, by kind. A reset takes them back. */
   #drafts = new Map();
   #attemptReplies = [];
@@ -47,30 +48,31 @@ export class Timeline {
     else if (stream === "final") this.#end(data);
     else if (stream === "usage") this.#settleCall(data);
     else if (stream === "tool" && TOOL_EVENTS.has(type)) this.#tool(event);
-    else if (stream === "reasoning" && type === "reasoning_delta") this.#draft("reasoning").append(data.text);
-    else if (stream === "assistant" && type === "text_delta") this.#draft("reply").append(data.text);
+    else if (stream === "reasoning" && type === "reasoning_delta") this.#draft("reasoning").append(data.text ?? "");
+    else if (stream === "assistant" && type === "text_delta") this.#draft("reply").append(data.text ?? "");
     else if (stream === "assistant" && type === "message") this.#message(data.text);
     else if (stream === "assistant" && type === "text_reset") this.#dropDrafts();
     else this.#row("other", "Event", folded(`${stream} · ${type}`, h("pre", {}, show(data))));
   }
 
   /** Scrolls along as the story grows, unless the reader has moved away from its end. */
-  keepEndInView(scroller, signal) {
-    let height = 0;
+  keepEndInView(signal) {
+    const scroller = this.element;
+    let end = 0;
     const observer = new ResizeObserver(() => {
-      const wasAtEnd = height - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PX;
-      height = scroller.scrollHeight;
-      if (wasAtEnd) scroller.scrollTop = height;
+      const wasAtEnd = end - scroller.scrollTop < NEAR_THE_END_PX;
+      end = scroller.scrollHeight - scroller.clientHeight;
+      if (wasAtEnd) scroller.scrollTop = end;
     });
-    observer.observe(this.element);
-    observer.observe(this.element.parentElement);
+    observer.observe(this.#list);
+    observer.observe(scroller);
     signal.addEventListener("abort", () => observer.disconnect());
   }
 
   #row(kind, label, content, tone) {
     const time = this.#ts && h("time", {}, clock(this.#ts));
     const row = h(`li.${kind}`, { "data-tone": tone }, h("span.label", {}, label), h("div", {}, content), time);
-    return this.element.appendChild(row);
+    return this.#list.appendChild(row);
   }
 
   #draft(kind) {
@@ -129,7 +131,7 @@ export class Timeline {
 
   #beginAttempt({ attempt }) {
     this.#attemptReplies = [];
-    if (attempt > 1) this.element.append(h("li.divider", {}, `Attempt ${attempt}`));
+    if (attempt > 1) this.#list.append(h("li.divider", {}, `Attempt ${attempt}`));
   }
 
   #failAttempt({ attempt, checks }) {

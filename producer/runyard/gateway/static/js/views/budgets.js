@@ -27,13 +27,14 @@ function cap(limit, spent, held, free, write, unit) {
 
 function card(budget) {
   const used = budget.percentUsed;
+  const percent = used > 0 && used < 1 ? "<1" : Math.floor(used);
   const tone = used >= 95 ? "bad" : used >= 80 ? "warn" : "idle";
   const renewal = budget.period ? `Renews each ${budget.period}, next on ${moment(budget.periodEnd)}.` : "Never renews.";
   const exhaustion = budget.onExhausted === "wait" ? "Runs wait when it is used up." : "Runs end when it is used up.";
   return h(
     "section.card.budget",
     { "aria-label": budget.name, "data-tone": tone === "idle" ? "live" : tone },
-    h("header.row", {}, h("h2", {}, budget.name), h("span.end", {}, badge(tone, `${Math.floor(used)}% spent`))),
+    h("header.row", {}, h("h2", {}, budget.name), h("span.end", {}, badge(tone, `${percent}% spent`))),
     cap(budget.usd, budget.spentUsd, budget.heldUsd, budget.remainingUsd, usd, "USD cap"),
     cap(budget.tokens, budget.spentTokens, budget.heldTokens, budget.remainingTokens, count, "Token cap"),
     h("p.quiet.small", {}, `${renewal} ${exhaustion}`),

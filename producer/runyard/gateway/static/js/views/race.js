@@ -16,13 +16,12 @@ class Contestant {
   #onChange;
   #header = h("header");
   #timeline = new Timeline();
-  #scroller = h("div.course", { tabindex: 0, role: "group", "aria-label": "Events" }, this.#timeline.element);
 
   constructor(runId, onChange) {
     this.runId = runId;
     this.#onChange = onChange;
     this.progress = new Progress();
-    this.element = h("section.card.contestant", { "aria-label": runId }, this.#header, this.#scroller);
+    this.element = h("section.card.contestant", { "aria-label": runId }, this.#header, this.#timeline.element);
   }
 
   /** A race may have a hundred runs, so each is read only once it has been scrolled to. */
@@ -31,7 +30,7 @@ class Contestant {
     await scrolledTo(this.element, signal);
     this.spec = await persist(signal, () => get(runPath(this.runId, "/spec"), signal));
     this.#timeline.begin(this.spec);
-    this.#timeline.keepEndInView(this.#scroller, signal);
+    this.#timeline.keepEndInView(signal);
     await follow(this.runId, signal, (event) => {
       this.#timeline.add(event);
       if (this.progress.add(event)) this.draw();
@@ -66,7 +65,8 @@ function scrolledTo(element, signal) {
 
 function cancelButton(runIds, problem) {
   const onclick = action(problem, async () => {
-    if (!(await confirmed("Cancel this race?", "All its runs end. What they spent stays spent.", "Cancel the race"))) return;
+    const consequence = "All its runs end now. What they spent stays spent.";
+    if (!(await confirmed("Cancel this race?", consequence, "Cancel the race"))) return;
     await Promise.all(runIds.map((runId) => post(runPath(runId, "/control"), { type: "cancel" })));
   });
   return h("button.danger.end", { onclick, hidden: true }, "Cancel race");

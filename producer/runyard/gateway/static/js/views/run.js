@@ -15,7 +15,8 @@ export async function runView({ root, signal, id }) {
   root.append(loading());
   const readSummary = () => get(runPath(id, "/summary"), signal);
   // A spec that was refused is recorded as a killed run, which has none to show.
-  const readSpec = () => get(runPath(id, "/spec"), signal).catch((error) => (error.mayPass ? Promise.reject(error) : {}));
+  const readSpec = () =>
+    get(runPath(id, "/spec"), signal).catch((error) => (error.mayPass ? Promise.reject(error) : {}));
   let [summary, spec] = await persist(signal, () => Promise.all([readSummary(), readSpec()]));
 
   const [progress, timeline, approvals] = [new Progress(), new Timeline(), new Approvals(id)];
@@ -27,7 +28,7 @@ export async function runView({ root, signal, id }) {
     h(
       "div.run",
       {},
-      h("section.card.story", { "aria-label": "Events" }, timeline.element, h("div.dock", {}, approvals.element, steering)),
+      h("div.card.story", {}, timeline.element, approvals.element, steering),
       h("aside.card", { "aria-label": "Details" }, sheet, specSheet(spec)),
     ),
   );
@@ -47,7 +48,7 @@ export async function runView({ root, signal, id }) {
   });
   draw();
   timeline.begin(spec);
-  if (!hasEnded(summary)) timeline.keepEndInView(document.scrollingElement, signal);
+  if (!hasEnded(summary)) timeline.keepEndInView(signal);
   const events = follow(id, signal, (event) => {
     timeline.add(event);
     approvals.add(event);
