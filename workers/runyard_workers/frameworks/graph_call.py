@@ -1,7 +1,6 @@
 """A call that a LangChain chat model makes, between its hold and its settlement."""
 
 import asyncio
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -130,7 +129,7 @@ class GraphCall(ModelAdapter):
             limit = self._model.price.context_window or 0
         if limit <= 0:
             raise ConfigurationError(
-                f"The graph's chat model {json.dumps(self.model_id)} has no output limit and no known context "
+                f"The graph's chat model {self.model_id!r} has no output limit and no known context "
                 "window, so a cap cannot be kept. Set max_tokens on it."
             )
         return limit * max(choices, 1)

@@ -50,7 +50,7 @@ class GraphCalls:
 
     @contextlib.asynccontextmanager
     async def metering(self) -> AsyncIterator[list[BaseCallbackHandler]]:
-        handlers = [_Awaiting(self), _Following(self)]
+        handlers: list[BaseCallbackHandler] = [_Awaiting(self), _Following(self)]
         for variable, handler in zip(_HANDLERS, handlers, strict=True):
             variable.set(handler)
         # A node may be slow to stop, and the run's result must not wait for it to count the calls.

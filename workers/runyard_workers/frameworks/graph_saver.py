@@ -25,7 +25,7 @@ _ROOT = ""
 
 
 class GraphSaver(BaseCheckpointSaver[int]):
-    """By namespace, which is a graph or one call of a subgraph: its last checkpoint, and that one's writes."""
+    """For the graph, and each call of a subgraph in flight: the last checkpoint, and its writes."""
 
     def __init__(
         self, adapter: RunAdapter, ctx: RunContext, stored: bytes | None, serde: SerializerProtocol | None

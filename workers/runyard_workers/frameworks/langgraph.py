@@ -1,10 +1,11 @@
 """A compiled LangGraph graph as a backend."""
 
 import contextlib
+import copy
 import json
 from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
 from runyard_shared.errors import ConfigurationError
 from runyard_shared.opening import fill
@@ -44,7 +45,7 @@ class LangGraphBackend(RunAdapter):
     def __init__(self, id: str, graph: Pregel[Any, Any, Any, Any]) -> None:
         if not isinstance(graph, Pregel):
             raise ConfigurationError(
-                f"LangGraphBackend takes a compiled graph, not {type(graph).__name__}. Pass builder.compile()."
+                f"LangGraphBackend takes a compiled graph, not {type(graph).__name__}. Call its compile()."
             )
         self.id = id
         self._graph = graph
@@ -99,7 +100,7 @@ class LangGraphBackend(RunAdapter):
 
     def _input(self, ctx: RunContext) -> dict[str, Any]:
         run, channels = ctx.run, self._graph.channels
-        given = cast(dict[str, Any], to_data(run.input or {}))
+        given = copy.deepcopy(run.input or {})
         if "prompt" in channels:
             given.setdefault("prompt", fill(run.prompt, (run.lead or {}) | (run.input or {})))
         if "messages" in channels:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from runyard_shared.errors import ConfigurationError
@@ -101,7 +102,7 @@ class McpConfig:
     def _selection(self, option: str, given: object) -> Selection:
         if isinstance(given, bool):
             return given
-        names = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+        names: list[Any] = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
         if not all(isinstance(name, str) for name in names):
             raise self._mistake(f"{option} must be True, False or a list of tool names.")
         return names
