@@ -5,7 +5,7 @@ from collections import Counter
 
 import regex
 
-from runyard_shared.documents import _detect_encoding
+from runyard_shared.documents import detect_encoding
 from runyard_workers.workspace.paths import FileError, check_size
 
 _BOM = "\ufeff"
@@ -18,7 +18,7 @@ _MATCH_SECONDS = 10
 
 def decode(data: bytes, path: str) -> str:
     """Without its BOM. A damaged character becomes U+FFFD."""
-    text = data.decode(_detect_encoding(data), "replace").removeprefix(_BOM)
+    text = data.decode(detect_encoding(data), "replace").removeprefix(_BOM)
     sample = text[:_SAMPLE]
     if "\0" in text or len(_CONTROL.findall(sample)) > max(2, len(sample) // 20):
         raise FileError(f"{path!r} is a binary file of {len(data):,} bytes, not text.")
@@ -31,7 +31,7 @@ def with_line_feeds(text: str) -> str:
 
 def replace_text(data: bytes, path: str, old: str, new: str, everywhere: bool) -> bytes:
     """A line end in `old` matches any kind, and those in `new` become the file's usual kind."""
-    encoding, text = _detect_encoding(data), decode(data, path)
+    encoding, text = detect_encoding(data), decode(data, path)
     mark = next((mark for mark in (_BOM, "") if (mark + text).encode(encoding, "replace") == data), None)
     if mark is None:
         raise FileError(f"{path!r} has bytes that are not valid {encoding}, which an edit would lose.")
