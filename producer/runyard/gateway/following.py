@@ -12,6 +12,8 @@ from starlette.types import Receive, Scope, Send
 from runyard import AsyncRunHandle, RunEvent, RunResult, RunyardError, WaitTimeout
 from runyard.gateway.dependencies import Reading, gateway_of
 
+_KEEP_ALIVE = ": keep-alive\n\n"
+_FRAMES_PER_WRITE = 50
 # Legal in JSON and in SSE, but many line readers split at them.
 _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
 
@@ -43,7 +45,7 @@ async def has_more(run: AsyncRunHandle, after: int) -> bool:
 
 
 class EventStream(Response):
-    """Reads the log only as fast as the socket takes it, so a slow watcher holds one page at most."""
+    """Reads the log only as fast as the socket takes it, so a slow watcher holds little more than a page."""
 
     media_type = "text/event-stream"
 
@@ -56,24 +58,26 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, grant = Request(scope, receive), self._reading.grant
+        frames: asyncio.Queue[str] = asyncio.Queue(_FRAMES_PER_WRITE)
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         # The status is sent, so the watcher learns of an error when it reconnects.
         with suppress(RunyardError):
             await _while_connected(
                 request,
-                self._relay(send),
-                _keep_alive(send, gateway_of(request).keep_alive_seconds),
+                self._read_into(frames),
+                _pour(frames, send, gateway_of(request).keep_alive_seconds),
                 timeout=grant.seconds_left if grant else None,
             )
         await send({"type": "http.response.body", "body": b""})
 
-    async def _relay(self, send: Send) -> None:
+    async def _read_into(self, frames: asyncio.Queue[str]) -> None:
         async with aclosing(self._reading.run.events(self._after)) as events:
             async for event in events:
                 # From its first event on, the client itself notices a new run under the id.
                 if event.seq == self._after + 1:
                     await self._reading.confirm()
-                await _write(send, _frame(event))
+                await frames.put(_frame(event))
+        await frames.join()
 
 
 def _frame(event: RunEvent) -> str:
@@ -84,11 +88,20 @@ def _frame(event: RunEvent) -> str:
     return f"id: {event.seq}\ndata: {data}\n\n"
 
 
-async def _keep_alive(send: Send, seconds: float) -> None:
+async def _pour(frames: asyncio.Queue[str], send: Send, keep_alive_seconds: float) -> None:
+    # A comment goes at once, since some proxies hold the headers back until a body starts.
+    await _write(send, _KEEP_ALIVE)
     while True:
-        # The first goes at once, since some proxies hold the headers back until a body starts.
-        await _write(send, ": keep-alive\n\n")
-        await asyncio.sleep(seconds)
+        try:
+            async with asyncio.timeout(keep_alive_seconds):
+                ready = [await frames.get()]
+        except TimeoutError:
+            await _write(send, _KEEP_ALIVE)
+            continue
+        ready += (frames.get_nowait() for _ in range(frames.qsize()))
+        await _write(send, "".join(ready))
+        for _ in ready:
+            frames.task_done()
 
 
 async def _write(send: Send, text: str) -> None:

@@ -1,11 +1,11 @@
-"""Schemas of request bodies. FastAPI cannot infer them, since routes read their own after auth."""
+"""The schemas that FastAPI cannot infer: events, and bodies, which routes read themselves after auth."""
 
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from runyard import RunSpec
+from runyard import RunEvent, RunSpec
 from runyard.gateway.shapes import Answer, RaceRequest
 from runyard_shared.wire.budget import BudgetSettings
 from runyard_shared.wire.control import Cancel, QueueMessage
@@ -20,6 +20,23 @@ _READ_TOKEN = {
     "description": "From POST /v1/runs/{runId}/token. It also works as a bearer.",
 }
 
+_EVENT = {
+    "type": "string",
+    "contentMediaType": "application/json",
+    "contentSchema": {"$ref": "#/components/schemas/RunEvent"},
+}
+
+EVENT_STREAM: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "`id:` is `seq`, and each `data:` is one RunEvent.",
+        "content": {
+            "text/event-stream": {
+                "schema": {"type": "object", "properties": {"id": {"type": "string"}, "data": _EVENT}}
+            }
+        },
+    },
+    204: {"description": "The final event has been seen."},
+}
 ALSO_BY_READ_TOKEN: dict[str, Any] = {"security": [{"readToken": []}]}
 
 
@@ -36,6 +53,7 @@ class DocumentedApp(FastAPI):
         components = document["components"]
         if "readToken" not in components["securitySchemes"]:
             components["securitySchemes"]["readToken"] = _READ_TOKEN
+            components["schemas"]["RunEvent"] = RunEvent.model_json_schema()
             _, found = models_json_schema([(m, "validation") for m in _BODIES], ref_template=_REFERENCE)
             for name, schema in found["$defs"].items():
                 components["schemas"][f"{name}Input"] = schema | {"title": f"{name}Input"}

@@ -13,7 +13,6 @@ from runyard import (
     InvalidArgument,
     PreparedRun,
     RedisUnavailable,
-    RunEvent,
     RunNotFound,
     RunPage,
     RunSpec,
@@ -31,7 +30,7 @@ from runyard.gateway.dependencies import (
     require_api_token,
 )
 from runyard.gateway.following import EventStream, has_more, results_within
-from runyard.gateway.openapi import ALSO_BY_READ_TOKEN, takes
+from runyard.gateway.openapi import ALSO_BY_READ_TOKEN, EVENT_STREAM, takes
 from runyard.gateway.refusals import SessionNotFound
 from runyard_shared.wire.control import Cancel, QueueMessage
 from runyard_shared.wire.result import Status
@@ -81,12 +80,8 @@ async def get_run(request: Request, reading: Readable, wait: WaitSeconds = 0) ->
 
 @readable_router.get(
     "/runs/{runId}/events",
-    response_class=EventStream,
-    status_code=200,
-    responses={
-        200: {"model": RunEvent, "description": "`id:` is `seq`, and each `data:` is one event."},
-        204: {"description": "The final event has been seen."},
-    },
+    response_class=Response,
+    responses=EVENT_STREAM,
     openapi_extra=ALSO_BY_READ_TOKEN,
 )
 async def follow_events(

@@ -52,7 +52,7 @@ class GatewayServer(uvicorn.Server):
         )
 
     def serve_until_stopped(self) -> None:
-        _allow_many_sockets()
+        allow_many_sockets()
         with self._socket:
             self.run([self._socket])
 
@@ -101,7 +101,7 @@ def _listen(host: str, port: int, loopback_only: bool) -> socket.socket:
         raise InvalidArgument(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
-def _allow_many_sockets() -> None:
+def allow_many_sockets() -> None:
     """Each watcher takes a file descriptor, and the usual soft limit is 1,024 or less."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _WANTED_OPEN_FILES)

@@ -5,6 +5,7 @@ import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from runyard import Budget, BudgetNotFound, RedisUnavailable
 from runyard.gateway import shapes
@@ -12,6 +13,7 @@ from runyard.gateway.bodies import parse_as, plain, read_json
 from runyard.gateway.dependencies import Decoded, WaitSeconds, Yard, require_api_token
 from runyard.gateway.following import results_within
 from runyard.gateway.openapi import takes
+from runyard.metrics import CONTENT_TYPE, scrape
 from runyard_shared.wire.budget import BudgetSettings
 
 router = APIRouter(dependencies=[Depends(require_api_token)])
@@ -86,6 +88,12 @@ async def get_fleet(yard: Yard) -> shapes.Fleet:
     """Live workers, queues that hold runs, and runs by status."""
     workers, queues, counts = await asyncio.gather(yard.workers(), yard.queues(), yard.counts())
     return shapes.Fleet(workers=workers, queues=queues, counts=counts)
+
+
+@health_router.get("/metrics", dependencies=[Depends(require_api_token)], response_class=PlainTextResponse)
+async def get_metrics(yard: Yard) -> Response:
+    """The whole fleet, for Prometheus. It names budgets and tells what is spent, so it needs the token."""
+    return Response(await scrape(yard), media_type=CONTENT_TYPE)
 
 
 @health_router.get("/healthz")
