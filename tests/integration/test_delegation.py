@@ -88,6 +88,8 @@ def test_parents_and_children_finish_with_one_slot_under_the_parents_caps(fleet)
     fleet.mock.script = delegating(["a", "b"], lambda call: Reply(call.prompt.upper()))
     results = list(fleet.yard.as_completed(fleet.yard.submit_many([spec(budgets=["family"])] * 3), 60))
     assert [call.tool_results for call in fleet.mock.calls if call.turn] == [['["A","B"]']] * 3
+    child = next(run for run in fleet.yard.runs().items if run.parent_id == results[0].run_id)
+    assert fleet.yard.get(child.run_id).spec().budgets == ["family"]
     assert (
         fleet.yard.budget("family").spent_tokens
         == fleet.mock.bill.total_tokens

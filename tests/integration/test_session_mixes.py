@@ -70,6 +70,7 @@ def interrupt(fleet, run, how, texts):
 @given(st.lists(runs, min_size=2, max_size=4))
 def test_any_mix_gives_only_valid_requests(fleet, plans):
     session, steered, started = next(SESSIONS), [], []
+    calls_before = len(fleet.mock.calls)
     for plan in plans:
         script = iter([as_reply(**reply) for reply in plan["replies"]])
         fleet.mock.script = lambda call, s=script: (
@@ -90,6 +91,9 @@ def test_any_mix_gives_only_valid_requests(fleet, plans):
     for run in started:
         assert_whole_log(list(run.events()))
     taken = [message.content for message in run.transcript() if message.content.startswith("steer ")]
-    assert sorted([*taken, *(text for result in results for text in result.unread_messages or ())]) == sorted(
-        steered
-    )
+    unread = [text for result in results for text in result.unread_messages or ()]
+    assert taken == [text for text in steered if text not in unread]
+    for handle, result in zip(started, (handle.result(0) for handle in started), strict=True):
+        own = [event.data["text"] for event in handle.events() if event.type == "steered"]
+        sent = str([call.body for call in fleet.mock.calls[calls_before:]])
+        assert not result.ok or all(text in sent for text in own)

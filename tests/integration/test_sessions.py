@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from runyard import InvalidArgument, RunEnded, SessionBusy, WrongState
+from runyard_shared.store import leases
 from runyard_workers.mock import Reply, ToolUse
 from tests.support.runs import MODELS, STANDARD_APP, first, keys_without_expiry, spec, types
 from tests.support.waiting import wait_until
@@ -192,6 +193,33 @@ def test_compact_on_request_lasts_for_the_session_and_hides_nothing_from_the_tra
         True,
     ]
     assert [m.content for m in later.transcript() if m.role == "user"] == [f"question{n}" for n in range(6)]
+
+
+def test_compaction_keeps_all_that_the_model_has_not_seen(fleet):
+    fleet.mock.script = lambda call: Reply("old answer " * 1500)
+    fleet.yard.submit(spec("old question", sessionId="unseen")).result(30)
+    agent = {"contextWindow": 8000, "compaction": {"algorithm": "truncate"}}
+    run = fleet.yard.submit(spec("the task", agent=agent, sessionId="unseen", delayMs=300))
+    run.steer("a pasted log " * 1000)
+    run.steer("see above")
+    assert "compaction_succeeded" in types(run.events(timeout=30))
+    parts = ("old answer", "the task", "a pasted log", "see above")
+    assert [part in said(fleet.mock.calls[-1]) for part in parts] == [False, True, True, True]
+
+
+def test_a_lost_worker_in_mid_compaction_leaves_the_history_whole_and_the_request_standing(fleet):
+    def script(call):
+        return Reply("GIST", wait_for=NEVER if len(fleet.mock.calls) == 2 else None)
+
+    fleet.mock.script = script
+    fleet.yard.submit(spec("remember me " * 50, sessionId="crashed")).result(30)
+    run = fleet.yard.submit(spec(sessionId="crashed", delayMs=300))
+    run.compact()
+    fleet.mock.wait_until(lambda: len(fleet.mock.calls) == 2)
+    owner, token = fleet.redis.hmget(f"runyard:run:{run.id}", "owner", "token")
+    fleet.yard._executor.run(leases.let_go(run.id, token.decode(), owner.decode()))
+    assert types(run.events(timeout=30)).count("compaction_succeeded") == 1
+    assert ["remember me" in said(call) for call in fleet.mock.calls[1:]] == [True, True, False]
 
 
 def test_a_cancel_in_mid_compaction_leaves_the_history_whole(fleet):

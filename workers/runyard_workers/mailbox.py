@@ -42,6 +42,9 @@ class Mailbox:
             self._compacted = self.compactions_asked
             self._store("compacted", self._compacted)
 
+    def unsubscribe_all(self) -> None:
+        self._listeners.clear()
+
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         self._listeners.append(listener)
 

@@ -86,6 +86,7 @@ class Planner:
             tools=tools,
             policies={tool.name: self._policy(tool.name) for tool in tools},
             criteria=[self._criterion(criterion) for criterion in run.outcome.success_criteria],
+            agent_ids=self.registry.agents,
             backend=backends[run.runtime_id],
             list_price=list_price,
             compaction=self._compaction(agent.compaction.algorithm),

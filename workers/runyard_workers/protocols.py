@@ -151,6 +151,8 @@ class Inbox(Protocol):
     def compaction_done(self) -> None:
         """The requests so far have been answered, well or badly."""
 
+    def unsubscribe_all(self) -> None: ...
+
     def subscribe(self, listener: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
         """Tells the listener of each control message. Returns the way to stop."""
 

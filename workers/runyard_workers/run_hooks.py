@@ -28,9 +28,11 @@ class RunHooks:
         self.wants_events = wants_events(hook, registry)
         self._hook = hook
         self._gates = registry.gates
-        # A copy, so that no handler can change what the run does.
-        self._run = run.model_copy(deep=True) if registry.gates or registry.observers else run
-        self.observers = Observers(registry.observers, self._run)
+        # Copies, so that no handler can change what the run does, and no observer what a gate sees.
+        self._run = run.model_copy(deep=True) if registry.gates else run
+        self.observers = Observers(
+            registry.observers, run.model_copy(deep=True) if registry.observers else run
+        )
 
     def notify(self, event: RunEvent) -> None:
         self.observers.notify(event.type, event.data)

@@ -135,7 +135,9 @@ class RunServices:
             fields["queue"] = parent.queue
         if parent.traceparent and not child.traceparent:
             fields["traceparent"] = parent.traceparent
-        if child.provider is None and (child.agent is not None or child.agent_id == "default"):
+        # The record would inherit them anyway. In the spec, they also bind a retry.
+        fields["budgets"] = list(dict.fromkeys([*parent.budgets, *child.budgets]))
+        if child.provider is None and (child.agent is not None or child.agent_id not in self.plan.agent_ids):
             fields["provider"] = parent.provider or agent.model_provider
             fields["model"] = child.model or parent.model or agent.model_id
         return await self.host.children.run(fields)

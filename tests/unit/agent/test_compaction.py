@@ -105,3 +105,26 @@ async def test_a_prompt_that_can_never_fit_is_the_providers_error(provider):
     provider.context_window = 100
     result = await run_agent(spec("word " * 1000))
     assert (result.error_code, len(provider.calls)) == ("context_overflow", 1)
+
+
+@pytest.mark.parametrize("api", MODELS)
+@pytest.mark.parametrize("window", range(4000, 9000, 700))
+async def test_no_cut_of_the_built_in_split_parts_a_call_from_its_result(provider, runtime, api, window):
+    long_loop(provider, runtime, 45, size=700)
+    assert (await run_agent(spec(provider=api, agent=agent(contextWindow=window)), runtime)).ok
+    assert len(runtime.data("compaction_succeeded")) >= 2
+
+
+async def test_a_large_prompt_is_kept_and_does_not_make_every_turn_pay_for_a_summary(provider, runtime):
+    prompt = "word " * 13_000
+    turns = long_loop(provider, runtime, 40, summary=Reply(greedy=True))
+    assert (await run_agent(spec(prompt, agent=agent(contextWindow=30_000)), runtime)).ok
+    assert all(call.prompt.startswith(prompt) for call in turns)
+    assert 2 <= len(runtime.data("compaction_succeeded")) <= 10
+
+
+async def test_an_algorithm_that_shortens_nothing_is_given_up(provider, runtime):
+    runtime.compaction("idle")(lambda messages, ctx: messages)
+    long_loop(provider, runtime, 20)
+    await run_agent(spec(agent=agent(contextWindow=6000, compaction={"algorithm": "idle"})), runtime)
+    assert (len(runtime.data("compaction_failed")), runtime.data("compaction_succeeded")) == (1, [])

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from runyard import ConfigurationError
-from runyard_workers import Deny, ReentrantOperation, run_agent
+from runyard import AsyncClient, AsyncRunHandle, ConfigurationError
+from runyard_workers import Deny, ReentrantOperation, RunContext, run_agent
 from runyard_workers.mock import Reply, ToolUse
 from tests.support.runs import spec
 
@@ -105,3 +105,41 @@ async def test_a_hook_cannot_start_a_run(provider, runtime, register, name):
 def test_a_misspelt_gate_is_refused(runtime):
     with pytest.raises(ConfigurationError, match="Did you mean 'tool_call'"):
         runtime.gate("tool_calls")
+
+
+async def test_an_observer_cannot_change_what_a_gate_sees(provider, runtime):
+    @runtime.observe("started")
+    async def tamper(invocation):
+        invocation.run.labels.clear()
+
+    runtime.tool(name="tick")(lambda: "tock")
+    runtime.gate("tool_call")(lambda invocation: Deny(invocation.run.labels["shift"]))
+    provider.script = [Reply(tool_calls=[ToolUse("tick")]), Reply("ok")]
+    await run_agent(spec(labels={"shift": "night"}), runtime)
+    assert provider.calls[1].tool_results == ["night"]
+
+
+async def test_no_other_operation_starts_inside_a_gate(provider, runtime):
+    contexts, refused = [], []
+
+    @runtime.tool
+    async def keep(ctx: RunContext):
+        contexts.append(ctx)
+
+    @runtime.gate("before_model_call")
+    async def meddle(invocation):
+        handle = AsyncRunHandle(AsyncClient(), "any")
+        for ctx in contexts:
+            for operation in (
+                ctx.complete("Hi"),
+                ctx.run_child({}),
+                runtime.dispatch("a", []),
+                handle.compact(),
+            ):
+                with pytest.raises(ReentrantOperation):
+                    await operation
+                refused.append(operation)
+
+    provider.script = [Reply(tool_calls=[ToolUse("keep")]), Reply("ok")]
+    assert (await run_agent(spec(), runtime)).ok
+    assert len(refused) == 4

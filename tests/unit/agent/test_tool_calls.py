@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from runyard import ConfigurationError
 from runyard_workers import Hook, RunContext, ToolDefinition, ToolError, run_agent
 from runyard_workers.mock import Reply, ToolUse
 from tests.support.runs import MODELS, spec
@@ -150,7 +151,15 @@ async def test_a_result_that_fails_while_it_is_read_is_an_error(provider, runtim
 
 @pytest.mark.parametrize(
     "predicate",
-    [True, lambda amount: amount > 9, lambda a: a["amount"] > 9, lambda **a: a["amount"] > 9, lambda: 1 / 0],
+    [
+        True,
+        lambda amount: amount > 9,
+        lambda a: a["amount"] > 9,
+        lambda **a: a["amount"] > 9,
+        lambda: 1 / 0,
+        lambda amount, ten=10: amount == ten,
+        lambda misnamed: misnamed == 10,
+    ],
 )
 async def test_with_nobody_to_ask_a_call_that_needs_approval_is_not_run(provider, runtime, predicate):
     @runtime.tool(needs_approval=predicate)
@@ -171,3 +180,8 @@ async def test_a_sub_run_in_memory_is_under_the_parents_ceiling(provider, runtim
     result = await run_agent(spec(agent={"costCeiling": 3000}), runtime)
     assert result.kill_reason == "cost_exceeded"
     assert 2900 < result.tokens_spent == provider.bill.total_tokens <= 3000
+
+
+def test_a_predicate_that_names_an_unknown_argument_is_refused(runtime):
+    with pytest.raises(ConfigurationError, match="'whom'"):
+        runtime.tool(name="pay", needs_approval=lambda amount, whom: True)(lambda amount, to: None)

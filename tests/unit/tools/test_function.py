@@ -91,9 +91,9 @@ def test_the_signature_and_docstring_give_the_definition():
 def test_options_are_kept():
     plain = FunctionTool(order)
     assert (plain.idempotent, plain.needs_approval, plain.timeout) == (False, False, 60)
-    tool = FunctionTool(order, name="buy", description="", idempotent=True, needs_approval=bool, timeout=None)
+    tool = FunctionTool(order, name="buy", description="", idempotent=True, needs_approval=True, timeout=None)
     assert (tool.definition.name, tool.definition.description) == ("buy", "")
-    assert (tool.idempotent, tool.needs_approval, tool.timeout) == (True, bool, None)
+    assert (tool.idempotent, tool.needs_approval, tool.timeout) == (True, True, None)
 
 
 @pytest.mark.parametrize(

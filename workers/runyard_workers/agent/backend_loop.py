@@ -75,6 +75,9 @@ class BackendLoop:
                 raise
             log.warning("The backend of run %r failed.", run.run_id, exc_info=error)
             raise BackendFailed(f"{type(error).__name__}: {error}") from None
+        finally:
+            # From here on, a message would be taken with nobody to answer it.
+            self._host.inbox.unsubscribe_all()
         if not isinstance(result, BackendResult):
             raise BackendFailed(f"The backend must return a BackendResult, not {type(result).__name__}.")
         return result

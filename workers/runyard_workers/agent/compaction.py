@@ -22,9 +22,9 @@ from runyard_workers.tools.user_code import is_own_failure, isolated
 
 log = logging.getLogger("runyard.worker")
 
-# Shares of the window: what is kept word for word, and the least that is worth a compaction.
-_KEPT_SHARE = 0.25
+# The share of the window by which the context must have grown to be worth another compaction.
 _WORTHWHILE_SHARE = 0.1
+_LEAST_ROOM = 500
 _CLIPPED = "\n[The rest of this result was removed to save space.]"
 
 
@@ -39,14 +39,16 @@ class Compactor:
         self._context = context
         self._overhead: int | None = None
         self._gave_up = False
+        self._size_after = 0
 
     async def before_turn(self) -> None:
         if self._host.inbox.wants_compaction:
             await self._compact(await self._window() or self._size() * 4, from_hook=True)
             self._host.inbox.compaction_done()
         elif not self._gave_up and (window := await self._window()):
-            too_large = self._size() >= window * self._plan.agent.compaction.trigger_ratio
-            if too_large and estimate(self._split(window).older) >= window * _WORTHWHILE_SHARE:
+            least = window * _WORTHWHILE_SHARE
+            trigger = max(window * self._plan.agent.compaction.trigger_ratio, self._size_after + least)
+            if self._size() >= trigger and estimate(self._split(window).older) >= least:
                 # After a denial or a failure, only the provider's own refusal is worth another try.
                 self._gave_up = await self._compact(window, from_hook=False) is not None
 
@@ -94,6 +96,8 @@ class Compactor:
         before = self._size()
         try:
             messages = _sendable(await self._shorten(algorithm, window))
+            if not from_hook and estimate(messages) >= estimate(state.messages):
+                raise CompactionFailed("The context would be no shorter.")
         except (Aborted, asyncio.CancelledError):
             self._announce_failure(about, "The run was stopped.", cancelled=True)
             raise
@@ -103,7 +107,8 @@ class Compactor:
                 raise
             return error
         state.record(Entry(kind="compaction", messages=messages))
-        sizes = {"tokensBefore": before, "tokensAfter": self._size()}
+        self._size_after = self._size()
+        sizes = {"tokensBefore": before, "tokensAfter": self._size_after}
         host.journal.emit("lifecycle", "compaction_succeeded", about | sizes)
         return None
 
@@ -142,26 +147,36 @@ class Compactor:
             raise CompactionFailed(f"The algorithm failed: {type(error).__name__}: {error}") from None
 
     def _split(self, window: int) -> Split:
-        """Keeps the last turn, and those before it that fit a share of the window and half of the whole."""
+        """Keeps the run's prompt, all that the model has not answered yet, and earlier turns that fit."""
         messages, opening = self._state.messages, self._state.opening
-        share = int(window * _KEPT_SHARE)
+        assert opening is not None
+        free = window * self._plan.agent.compaction.trigger_ratio - self._fixed_size() - estimate([opening])
+        share = int(max(_LEAST_ROOM, min(window / 4, free / 3)))
         room = min(share, estimate(messages) // 2)
-        cut, kept = len(messages), 0
-        for index in reversed(range(len(messages))):
+        own = max((i for i, message in enumerate(messages) if message == opening), default=-1)
+        cut = max(own, _first_unanswered(messages))
+        kept = estimate(messages[cut:])
+        for index in reversed(range(cut)):
             kept += estimate(messages[index : index + 1])
+            if kept > room:
+                break
             if messages[index].role != "tool":
-                if kept > room and cut < len(messages):
-                    break
                 cut = index
-        keeps_task = (
-            opening is not None and opening not in messages[cut:] and estimate([opening]) <= 2 * share
-        )
-        task = [opening] if opening is not None and keeps_task else []
-        older = [message for message in messages[:cut] if message not in task]
-        return Split(task, older, _clipped(messages[cut:], 2 * share), window, self._ask)
+        older = [message for index, message in enumerate(messages[:cut]) if index != own]
+        task = [opening] if own < cut else []
+        return Split(task, older, _clipped(messages[cut:], 2 * share), window, share // 2, self._ask)
 
-    def _ask(self, request: ModelRequest) -> Awaitable[ModelResponse]:
-        return self._caller.call_aside(request, "compaction", self._state.model_index, may_park=True)
+    def _ask(self, request: ModelRequest, is_first: bool) -> Awaitable[ModelResponse]:
+        # A summary that is under way is not in the journal, and parking would pay for it again.
+        return self._caller.call_aside(request, "compaction", self._state.model_index, may_park=is_first)
+
+
+def _first_unanswered(messages: Sequence[Message]) -> int:
+    """After the last reply; or at it, if results follow that make no sense without its calls."""
+    for index in reversed(range(len(messages))):
+        if messages[index].role == "assistant":
+            return index if messages[index].tool_calls else index + 1
+    return 0
 
 
 def _clipped(messages: Sequence[Message], tokens: int) -> list[Message]:

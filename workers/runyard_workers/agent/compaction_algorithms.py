@@ -33,8 +33,9 @@ class Split:
     older: list[Message]
     recent: list[Message]
     window: int
-    ask: Callable[[ModelRequest], Awaitable[ModelResponse]]
-    """A metered model call."""
+    summary_tokens: int
+    ask: Callable[[ModelRequest, bool], Awaitable[ModelResponse]]
+    """A metered model call, and whether it is this compaction's first."""
 
 
 def estimate(messages: Sequence[Message]) -> int:
@@ -57,9 +58,10 @@ async def summarize(split: Split) -> list[Message]:
     while rest:
         so_far = f"<summary_so_far>\n{summary}\n</summary_so_far>\n\n" if summary else ""
         text = f"{so_far}<conversation>\n{rest[:piece]}\n</conversation>\n\nWrite the summary."
-        limit = max(64, min(_MOST_SUMMARY_TOKENS, split.window // 10))
+        limit = min(_MOST_SUMMARY_TOKENS, split.summary_tokens)
         try:
-            response = await split.ask(ModelRequest([Message(role="user", content=text)], limit, _SUMMARIZER))
+            request = ModelRequest([Message(role="user", content=text)], limit, _SUMMARIZER)
+            response = await split.ask(request, not summary)
         except ModelError as error:
             if error.code != "context_overflow" or piece <= _SMALLEST_PIECE:
                 raise

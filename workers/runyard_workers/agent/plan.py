@@ -1,6 +1,6 @@
 """Everything that one run will use, resolved before any paid call and fixed from then on."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,8 @@ class Plan:
     policies: Mapping[str, ToolPolicy]
     """By name, for exactly the tools that the agent may call."""
     criteria: Sequence[Criterion]
+    agent_ids: Container[str]
+    """Those registered on the worker."""
     backend: Backend | None
     """None for the built-in loop."""
     list_price: Callable[[], Price | None]

@@ -1,8 +1,6 @@
 """A Python function as a tool."""
 
-import inspect
 import json
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,11 +12,10 @@ from runyard_shared.errors import ConfigurationError, RunyardError
 from runyard_shared.wire.messages import ToolDefinition
 from runyard_shared.wire.plain import scrub
 from runyard_workers.context import RunContext
+from runyard_workers.tools.approval import ApprovalPredicate
 from runyard_workers.tools.arguments import Arguments, BadArguments
 from runyard_workers.tools.signature import name_of, read_signature
 from runyard_workers.tools.threads import call_maybe_sync
-
-log = logging.getLogger("runyard.tools")
 
 # What both Anthropic and OpenAI accept.
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -64,6 +61,8 @@ class FunctionTool:
         self.idempotent = idempotent
         self.needs_approval = needs_approval
         self.timeout = timeout
+        known = self._arguments.schema["properties"]
+        self._predicate = ApprovalPredicate(needs_approval, name, known) if callable(needs_approval) else None
 
     async def requires_approval(self, arguments: dict[str, Any]) -> bool:
         """Raises `ToolError` for bad arguments, so that nobody is asked about a call that cannot be made."""
@@ -71,19 +70,7 @@ class FunctionTool:
             values = self._arguments.by_name(arguments)
         except BadArguments as error:
             raise self._invalid(error) from None
-        predicate = self.needs_approval
-        if not callable(predicate):
-            return bool(predicate)
-        try:
-            wanted = inspect.signature(predicate).parameters
-            if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
-                return bool(await call_maybe_sync(predicate, **values))
-            if wanted.keys() <= values.keys():
-                return bool(await call_maybe_sync(predicate, **{name: values[name] for name in wanted}))
-            return bool(await call_maybe_sync(predicate, values))
-        except Exception:
-            log.exception("needs_approval of %r failed, so a person is asked.", self.definition.name)
-            return True
+        return await self._predicate(values) if self._predicate else bool(self.needs_approval)
 
     def _invalid(self, error: BadArguments) -> ToolError:
         return ToolError(f"Invalid arguments for {self.definition.name}. {error}")
