@@ -23,12 +23,19 @@ local function node_name(run)
   return worker and string.match(worker, '^(.*)#') or 'runyard'
 end
 
--- Sent from the script that makes the transition, so Flower sees each one once and in order.
-local function tell_celery(run, kind, fields)
+-- `owned` says whether the hostname is the run's own worker, and marks the event as the store's.
+local function celery_event(run, kind, fields, at_us)
   run._about = run._about or (',"uuid":' .. quote(run._id) .. ',"name":"' .. TASK_NAME .. '","args":"()"'
     .. ',"kwargs":' .. quote(run.about) .. ',"queue":' .. quote(run.queue) .. ',"routing_key":' .. quote(run.queue))
-  local event = '{"type":"task-' .. kind .. '","hostname":' .. quote(node_name(run))
-    .. ',"timestamp":' .. string.format('%.6f', NOW_US / 1000000) .. run._about .. (fields or '') .. '}'
+  -- Without one of its own, an event clears the reason of an earlier retry.
+  local exception = string.find(fields, ',"exception":', 1, true) and '' or ',"exception":null,"traceback":null'
+  return '{"type":"task-' .. kind .. '","hostname":' .. quote(node_name(run)) .. ',"owned":' .. (run.owner and 'true' or 'false')
+    .. ',"timestamp":' .. string.format('%.6f', at_us / 1000000) .. run._about .. exception .. fields .. '}'
+end
+
+-- Sent from the script that makes the transition, so Flower sees each one once and in order.
+local function tell_celery(run, kind, fields)
+  local event = celery_event(run, kind, fields or '', NOW_US)
   redis.call('PUBLISH', '/' .. DB .. '.celeryev/task.' .. kind, '{"body":' .. quote(event)
     .. ',"content-encoding":"utf-8","content-type":"application/json","headers":{},"properties":'
     .. '{"delivery_tag":"' .. int(NOW_US) .. kind .. '","delivery_info":{"exchange":"celeryev","routing_key":"task.'

@@ -48,15 +48,18 @@ local function result_json(run, ending)
 end
 
 -- What Flower shows: figures, and never a prompt, a reply or an error's text.
-local function tell_celery_the_end(run)
+local function celery_ending(run, ended_at)
   local summary = '{"killReason":"' .. run.reason .. '",' .. spent_json(run)
     .. (run.model and (',"model":' .. quote(run.model)) or '') .. '}'
   local result = ',"result":' .. quote(summary)
   if run.reason == 'success' then
-    tell_celery(run, 'succeeded', result .. ',"runtime":' .. string.format('%.3f', (NOW - num(run.started)) / 1000))
+    return 'succeeded', result .. ',"runtime":' .. string.format('%.3f', (ended_at - num(run.started)) / 1000)
   elseif run.reason == run.cancel then
-    tell_celery(run, 'revoked', result .. ',"terminated":' .. tostring(run.started ~= nil) .. ',"expired":false')
-  else
-    tell_celery(run, 'failed', result .. ',"exception":' .. quote('RunKilled(' .. run.reason .. ')') .. ',"traceback":""')
+    return 'revoked', result .. ',"terminated":' .. (run.started and 'true' or 'false') .. ',"expired":false'
   end
+  return 'failed', result .. ',"exception":' .. quote('RunKilled(' .. run.reason .. ')') .. ',"traceback":""'
+end
+
+local function tell_celery_the_end(run)
+  tell_celery(run, celery_ending(run, NOW))
 end

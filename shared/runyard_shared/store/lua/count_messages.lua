@@ -1,0 +1,12 @@
+-- ARGV: db, queue names
+-- Reply: the messages in each queue's four lists.
+--@include dispatch
+
+local counts = {}
+for i = 2, #ARGV do
+  counts[i - 1] = 0
+  for priority = 0, 9, 3 do
+    counts[i - 1] = counts[i - 1] + redis.call('LLEN', message_list(ARGV[i], priority))
+  end
+end
+return counts

@@ -1,0 +1,119 @@
+"""Running Flower in this process."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from celery.app.control import Control
+from flower.app import Flower
+from flower.urls import settings as web_settings
+from flower.views import BaseHandler
+from tornado.ioloop import IOLoop
+from tornado.web import ErrorHandler
+
+from runyard_shared.errors import InvalidArgument
+from runyard_shared.settings import Settings
+from runyard_shared.store import celery_view, control, fleet
+from runyard_shared.store.address import RedisAddress
+from runyard_shared.store.executor import Executor
+from runyard_shared.store.scripts import ignore, read
+from runyard_workers.celery_app.factory import create_celery_app
+from runyard_workers.celery_app.flower.events import RunEvents
+from runyard_workers.celery_app.flower.options import has_authentication, is_loopback, read_options
+
+log = logging.getLogger("runyard.flower")
+
+# Redis may be starting at the same moment.
+_STARTUP_PATIENCE = 5.0
+
+
+def run_flower(settings: Settings, arguments: Sequence[str]) -> None:
+    """Serves until SIGTERM or Ctrl-C."""
+    options = read_options(arguments)
+    store = Executor(RedisAddress.parse(settings.redis_url), _STARTUP_PATIENCE)
+    store.run(read(("PING",), ignore))
+    if not has_authentication(options):
+        # The buttons use the API.
+        os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
+    app = create_celery_app(settings=settings)
+    app.set_current()
+    app.control = _StoredControl(app, store)
+    BaseHandler.get_broker = lambda _: _Queues(store)
+
+    loop = IOLoop.current()
+    events = RunEvents(app, loop, store, options)
+    flower = _RunyardFlower(options, app, events, loop, **web_settings)
+    flower.broker_uri = store.address.display
+    place = options.unix_socket or f"{options.address}:{options.port}"
+    try:
+        port = flower.start_http_server()
+    except OSError as error:
+        raise InvalidArgument(
+            f"Flower cannot listen on {place}: {error.strerror}. Choose another --port or --address."
+        ) from None
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.asyncio_loop.add_signal_handler(number, flower.stop)  # type: ignore[attr-defined]
+    log.info("Flower is ready at %s", place if port is None else _url(options, port))
+    flower.start()
+
+
+def _url(options: Any, port: int) -> str:
+    host = f"[{options.address}]" if ":" in options.address else options.address
+    prefix = (options.url_prefix or "").strip("/")
+    return f"{'https' if options.certfile else 'http'}://{host}:{port}" + (f"/{prefix}/" if prefix else "")
+
+
+class _RunyardFlower(Flower):  # type: ignore[misc]
+    def find_handler(self, request: Any, **kwargs: Any) -> Any:
+        """Without a login Flower answers any web page, and one could start runs through the user's browser."""
+        origin = request.headers.get("Origin")
+        is_named_locally = self.options.unix_socket or is_loopback(request.host_name)
+        is_local = is_named_locally and (origin is None or urlsplit(origin).netloc == request.host)
+        if is_local or has_authentication(self.options):
+            return super().find_handler(request, **kwargs)
+        return self.get_handler_delegate(request, _Refusal, {"status_code": 403})
+
+
+class _Refusal(ErrorHandler):
+    def write_error(self, status_code: int, **_: Any) -> None:
+        self.finish("Without a login, Flower answers only its own pages on localhost. Set FLOWER_BASIC_AUTH.")
+
+
+class _StoredControl(Control):  # type: ignore[misc]
+    def __init__(self, app: Any, store: Executor) -> None:
+        super().__init__(app)
+        self._store = store
+
+    def revoke(self, task_id: str, *args: Any, **kwargs: Any) -> Any:
+        """A broadcast alone is lost when no worker is listening."""
+        self._store.run(control.revoke([task_id]))
+        return super().revoke(task_id, *args, **kwargs)
+
+
+class _Queues:
+    """Flower's own reader misses queues that have no worker, and the database of a unix socket."""
+
+    def __init__(self, store: Executor) -> None:
+        self._store = store
+
+    async def queues(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self._read, names)
+
+    def _read(self, known: Sequence[str]) -> list[dict[str, Any]]:
+        ready = {queue.name: queue.runs for queue in self._store.run(fleet.queues())}
+        served = [name for worker in self._store.run(fleet.workers()) for name in worker.queues]
+        names = sorted({*known, *ready, *served})
+        counts = self._store.run(celery_view.message_counts(names))
+        return [
+            {
+                "name": name,
+                "messages": count,
+                "messages_ready": ready.get(name, 0),
+                "consumers": served.count(name),
+            }
+            for name, count in zip(names, counts, strict=True)
+        ]
