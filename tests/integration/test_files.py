@@ -92,3 +92,17 @@ def test_approve_and_deny_from_the_command_line(cli, fleet):
     assert fleet.mock.calls[1].tool_results[0] == "[None, None, None]"
     none = cli("deny", run.id)
     assert (none.returncode, "It is completed." in none.stderr) == (2, True)
+
+
+def test_watch_tells_of_a_compaction(cli, fleet):
+    fleet.mock.script = turns([("fetch",)])
+    history = [{"role": role, "content": "Earlier. " * 900} for role in ("user", "assistant")]
+    agent = {"compaction": {"algorithm": "truncate"}}
+    run = fleet.yard.submit(spec(agent=agent, history=history))
+    first(run, "waiting")
+    fleet.mock.script = [Reply("done")]
+    run.compact()
+    run.approve(run.pending_approvals()[0].id)
+    sizes = first(run, "compaction_succeeded").data
+    told = f"- context compacted from about {sizes['tokensBefore']} to {sizes['tokensAfter']} tokens"
+    assert told in cli("watch", run.id).stdout.splitlines()
