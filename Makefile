@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint deploy/constraints.txt
 
-.PHONY: demo test lint chaos
+.PHONY: demo test lint chaos bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/runyard demo
@@ -13,6 +13,10 @@ test: $(VENV)/.installed-dev
 
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.installed
+	@$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m tests.bench $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

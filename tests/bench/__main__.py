@@ -1,0 +1,30 @@
+"""`make bench`. Run it on an idle machine. It talks only to servers that it starts on loopback."""
+
+import argparse
+
+from tests.bench import compare, live, scale, soak
+
+PARTS = {
+    "compare": compare.compare,
+    "first-delta": live.first_delta,
+    "cancel": live.cancel,
+    "many": live.many,
+    "recovery": live.recovery,
+    "growth": scale.growth,
+    "long-run": scale.long_run,
+    "soak": soak.soak,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all but soak by default"
+)
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--runs", type=int, default=300, help="for each system in each round")
+parser.add_argument("--without", nargs="*", default=[], choices=compare.PEERS)
+parser.add_argument("--minutes", type=float, default=30, help="of the soak")
+options = parser.parse_args()
+if unknown := set(options.parts) - set(PARTS):
+    parser.error(f"unknown part {unknown.pop()!r}")
+for part in options.parts or [name for name in PARTS if name != "soak"]:
+    PARTS[part](options)

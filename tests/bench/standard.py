@@ -1,0 +1,53 @@
+"""The standard run: three streamed Anthropic calls of 50 deltas, with a trivial tool after the first two."""
+
+MODEL = "claude-sonnet-5-5"
+CALLS = 3
+CONCURRENCY = 50
+PROMPT = "Add some numbers."
+TOOLS = [
+    {
+        "name": "add",
+        "description": "Add two numbers.",
+        "input_schema": {
+            "type": "object",
+            "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
+            "required": ["a", "b"],
+        },
+    }
+]
+
+
+def request(messages):
+    return {"model": MODEL, "max_tokens": 1024, "tools": TOOLS, "messages": messages}
+
+
+def opening():
+    return [{"role": "user", "content": PROMPT}]
+
+
+def answer(block):
+    """The user message that carries a tool call's result."""
+    result = str(block["input"]["a"] + block["input"]["b"])
+    return {
+        "role": "user",
+        "content": [{"type": "tool_result", "tool_use_id": block["id"], "content": result}],
+    }
+
+
+def blocks_of(message):
+    keep = ("type", "text", "id", "name", "input")
+    return [
+        {name: value for name, value in block.to_dict().items() if name in keep} for block in message.content
+    ]
+
+
+async def call_with_helper(client, messages):
+    async with client.messages.stream(**request(messages)) as stream:
+        return blocks_of(await stream.get_final_message())
+
+
+async def agent_loop(call):
+    messages = opening()
+    while (blocks := await call(messages))[-1]["type"] == "tool_use":
+        messages += [{"role": "assistant", "content": blocks}, answer(blocks[-1])]
+    return blocks[0]["text"]

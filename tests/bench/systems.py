@@ -1,0 +1,115 @@
+"""Each system as a worker process, and a way to give it runs."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from celery import Celery
+
+from runyard_workers.commands.child_process import ChildProcess
+from runyard_workers.commands.private_redis import claimable_port
+from tests.bench import standard
+from tests.bench.rig import standard_spec
+from tests.support.paths import ROOT
+
+
+@dataclass
+class System:
+    name: str
+    pid: int
+    enqueue: Callable[[int], object]
+
+
+def runyard(rig):
+    return System("Runyard", rig.start_worker().pid, lambda n: rig.yard.submit_many([standard_spec()] * n))
+
+
+def bare(rig, way):
+    pipe = rig.directory / way
+    os.mkfifo(pipe)
+    process = _start(rig, ["-m", "tests.bench.peers.bare", way, str(pipe)])
+    orders = rig.enter_context(pipe.open("w", buffering=1))
+    return System(f"bare, {way}", process.pid, lambda n: orders.write(f"{n}\n"))
+
+
+def plain_celery(rig):
+    url = rig.server.database_url(1)
+    pool = ["--pool", "threads", "--concurrency", str(standard.CONCURRENCY)]
+    command = ["-m", "celery", "-A", "tests.bench.peers.plain_celery", "worker", *pool, "--without-mingle"]
+    process = _start(rig, command, "celery@", BENCH_REDIS_URL=url)
+    app = rig.enter_context(Celery(broker=url, set_as_current=False))
+    return System("plain Celery", process.pid, lambda n: [app.send_task("agent") for _ in range(n)])
+
+
+def docket(rig):
+    from docket import Docket
+
+    url = rig.server.database_url(2)
+
+    async def agent():
+        """Only its name travels."""
+
+    async def enqueue(n):
+        async with Docket(name="bench", url=url) as queue:
+            for _ in range(n):
+                await queue.add(agent)()
+
+    process = _start(rig, ["-m", "tests.bench.peers.on_docket"], BENCH_REDIS_URL=url)
+    return System("docket", process.pid, lambda n: asyncio.run(enqueue(n)))
+
+
+def dbos(rig):
+    from dbos import DBOSClient
+
+    url = _start_postgres(rig)
+    process = _start(rig, ["-m", "tests.bench.peers.on_dbos"], BENCH_POSTGRES_URL=url)
+    client = DBOSClient(system_database_url=url)
+    rig.callback(client.destroy)
+    options = {"workflow_name": "agent", "queue_name": "bench"}
+    return System("DBOS", process.pid, lambda n: [client.enqueue(options) for _ in range(n)])
+
+
+def _start(rig, arguments, ready="ready", **env):
+    environment = os.environ | rig.mock.env | env | {"PYTHONUNBUFFERED": "1"}
+    process = ChildProcess(arguments[1], [sys.executable, *arguments], ready=ready, env=environment, cwd=ROOT)
+    rig.callback(process.kill)
+    process.wait_ready()
+    return process
+
+
+def _start_postgres(rig):
+    installed = [
+        shutil.which("initdb"),
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True),
+    ]
+    if not any(installed):
+        raise SystemExit(
+            "DBOS needs PostgreSQL's initdb and pg_ctl. Install the server, or pass --without dbos."
+        )
+    programs = Path(next(filter(None, installed))).resolve().parent
+    folder, port = rig.enter_context(tempfile.TemporaryDirectory()), claimable_port()
+    # PostgreSQL refuses to run as root.
+    user = "postgres" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(folder, user)
+
+    def run(program, *arguments):
+        subprocess.run(
+            [programs / program, "-D", "data", *arguments],
+            cwd=folder,
+            user=user,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+
+    run("initdb", "--username", "bench", "--auth", "trust")
+    # The benchmark's Redis writes nothing to disk, so PostgreSQL need not wait for it either.
+    run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k {folder} -c fsync=off")
+    rig.callback(run, "pg_ctl", "stop", "-m", "immediate")
+    return f"postgresql://bench@127.0.0.1:{port}/postgres"
