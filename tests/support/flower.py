@@ -11,9 +11,9 @@ from tests.support.commands import start_command
 from tests.support.waiting import wait_until
 
 
-def fetch(url, form=None, headers=None):
-    """The status and the text. With a `form`, it is a POST."""
-    data = None if form is None else urlencode(form).encode()
+def fetch(url, body=None, headers=None):
+    """The status and the text. With a `body`, which is text or a form, it is a POST."""
+    data = None if body is None else (body if isinstance(body, str) else urlencode(body)).encode()
     try:
         with urllib.request.urlopen(urllib.request.Request(url, data, headers or {}), timeout=30) as response:
             return response.status, response.read().decode()

@@ -69,7 +69,7 @@ def _url(options: Any, port: int) -> str:
 
 class _RunyardFlower(Flower):  # type: ignore[misc]
     def find_handler(self, request: Any, **kwargs: Any) -> Any:
-        """Without a login Flower answers any web page, and one could start runs through the user's browser."""
+        """Without a login Flower answers any web page, which could start runs through a browser."""
         origin = request.headers.get("Origin")
         is_named_locally = self.options.unix_socket or is_loopback(request.host_name)
         is_local = is_named_locally and (origin is None or urlsplit(origin).netloc == request.host)

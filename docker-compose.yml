@@ -1,0 +1,96 @@
+# Copy .env.example to .env and fill it in, then: docker compose up --build --detach --scale worker=3
+# docs/deploy.md has the rest.
+
+x-runyard: &runyard
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  depends_on:
+    redis:
+      condition: service_healthy
+
+x-environment: &environment
+  RUNYARD_REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis:6379/0
+
+x-healthcheck: &healthcheck
+  interval: 10s
+  timeout: 5s
+  retries: 3
+  start_period: 30s
+
+services:
+  redis:
+    image: redis:7.4.7-alpine
+    command: ["redis-server", "/etc/redis/redis.conf", "--requirepass", "${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}
+    volumes:
+      - ./deploy/redis.conf:/etc/redis/redis.conf:ro
+      - redis-data:/data
+    restart: unless-stopped
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *healthcheck
+      test: ["CMD-SHELL", "redis-cli ping | grep -q PONG"]
+      interval: 2s
+
+  worker:
+    <<: *runyard
+    command: ["runyard", "worker"]
+    # A name without a value is passed on only if it is set. Add those that your tools need.
+    environment:
+      <<: *environment
+      RUNYARD_GRACE_SECONDS: "25"
+      RUNYARD_HEALTH: 127.0.0.1:8702
+      RUNYARD_LOG_FORMAT: json
+      RUNYARD_APP:
+      RUNYARD_RETENTION_DAYS:
+      RUNYARD_WEBHOOK_SECRET:
+      RUNYARD_WEBHOOK_ALLOW:
+      ANTHROPIC_API_KEY:
+      ANTHROPIC_BASE_URL:
+      OPENAI_API_KEY:
+      OPENAI_BASE_URL:
+      OTEL_EXPORTER_OTLP_ENDPOINT:
+    # The folder that holds the module which RUNYARD_APP names.
+    volumes:
+      - ${RUNYARD_APP_DIR:-./examples}:/app:ro
+    # A worker exits at most 8 s after its own grace.
+    stop_grace_period: 40s
+    healthcheck:
+      <<: *healthcheck
+      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8702/healthz')"]
+
+  gateway:
+    <<: *runyard
+    command: ["runyard", "serve", "--host", "0.0.0.0", "--port", "8700"]
+    environment:
+      <<: *environment
+      RUNYARD_API_TOKEN: ${RUNYARD_API_TOKEN:?Set RUNYARD_API_TOKEN in .env}
+      RUNYARD_CORS_ORIGINS:
+      RUNYARD_RETENTION_DAYS:
+    ports:
+      - 127.0.0.1:8700:8700
+    healthcheck:
+      <<: *healthcheck
+      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8700/readyz')"]
+
+  flower:
+    <<: *runyard
+    command: ["runyard", "flower", "--address", "0.0.0.0", "--port", "5555"]
+    environment:
+      <<: *environment
+      FLOWER_BASIC_AUTH: ${FLOWER_BASIC_AUTH:?Set FLOWER_BASIC_AUTH in .env, as USER:PASSWORD}
+      FLOWER_PURGE_OFFLINE_WORKERS: "600"
+    ports:
+      - 127.0.0.1:5555:5555
+    healthcheck:
+      <<: *healthcheck
+      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:5555/healthcheck')"]
+
+volumes:
+  redis-data:
