@@ -6,9 +6,8 @@ import time
 from pathlib import Path
 from typing import Annotated, TypedDict
 
-from langchain_anthropic import ChatAnthropic
 from langgraph.channels.delta import DeltaChannel
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, StateGraph
 
 from runyard_workers import Runtime
 from runyard_workers.frameworks.langgraph import LangGraphBackend
@@ -80,11 +79,5 @@ for name, node in (step("quick"), ("nested", nested), ("sync_nested", sync_neste
 builder.add_edge(["quick", "nested", "sync_nested"], "last")
 
 
-async def answer(state):
-    model = ChatAnthropic(model="claude-sonnet-5-5", max_tokens=100)
-    return {"messages": [await model.ainvoke(state["messages"])]}
-
-
 runtime = Runtime()
 runtime.add_backend(LangGraphBackend("steps", builder.compile()))
-runtime.add_backend(LangGraphBackend("chat", sequence(MessagesState, ("answer", answer))))

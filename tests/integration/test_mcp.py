@@ -56,10 +56,6 @@ async def call(runtime, tool, **arguments):
     return str(outcome)
 
 
-async def until(predicate):
-    await asyncio.to_thread(wait_until, predicate)
-
-
 def test_runs_share_one_process_which_ends_with_the_loop(provider, tmp_path):
     runtime = over_stdio(tmp_path)
     provider.script = calling(("calc__add", {"a": 2, "b": 3}), ("calc__add", {"a": "two"}))
@@ -92,17 +88,23 @@ async def test_a_cut_call_is_repeated_only_if_idempotent(tmp_path):
     assert await call(careful, "files_read") == "files_read"
 
 
-async def test_a_cancel_and_a_timeout_harm_no_other_call(provider, tmp_path):
-    runtime = over_stdio(tmp_path, timeout=0.2)
+async def test_a_cancel_harms_no_other_call(provider, tmp_path):
+    runtime = over_stdio(tmp_path)
     patient = asyncio.create_task(call(runtime, "wait", name="patient"))
     provider.script = lambda one: calling(("calc__wait", {"name": one.prompt}))(one)
     killed = await run_agent(spec("killed"), runtime, on_kill_signal=lambda: bool(traced(tmp_path, "killed")))
-    slow = await run_agent(spec("slow"), runtime)
-    assert (killed.kill_reason, slow.text) == ("competitor_won", "done")
-    assert "timed out after 0.2 s" in provider.calls[-1].tool_results[0]
+    assert killed.kill_reason == "competitor_won"
     (tmp_path / "patient.open").touch()
     assert await patient == "opened"
     assert len(traced(tmp_path, "started")) == 1
+
+
+async def test_a_timeout_goes_to_the_model_and_keeps_the_connection(provider, tmp_path):
+    runtime = over_stdio(tmp_path, timeout=0.1)
+    provider.script = calling(("calc__wait", {"name": "slow"}))
+    assert (await run_agent(spec(), runtime)).ok
+    assert "timed out after 0.1 s" in provider.calls[-1].tool_results[0]
+    assert (await call(runtime, "add", a=1, b=1), len(traced(tmp_path, "started"))) == ("2", 1)
 
 
 @contextlib.contextmanager

@@ -94,6 +94,9 @@ class LangGraphBackend(RunAdapter):
         return state
 
     async def _emit_updates(self, ctx: RunContext, path: list[str], updates: Mapping[str, Any]) -> None:
+        # A resume replays the updates of parallel nodes that had finished.
+        if updates.get("__metadata__", {}).get("cached"):
+            return
         for node, update in updates.items():
             if not node.startswith("__"):
                 await self.emit(ctx, {"node": node, "path": path, **_shown(ctx, "update", update)})
