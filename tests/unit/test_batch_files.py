@@ -121,7 +121,7 @@ def test_windows_1252_is_noticed_far_into_a_file(read):
         (b"PK\x03\x04\x14\x00", "line 1: this is a workbook"),
         (HEADER.encode() + "äö,1\n".encode() + b"\xff,2\n", "line 3: this is not UTF-8 text"),
         ('{"company": "a", "postCode": 1}\n{"company": "b"}\n', "line 2: no column fills"),
-        ('{"company": "a", "postCode": 1}\n[1]\n', "line 2: this is not an object"),
+        ('{"company": "a", "postCode": 1}\n[1]\n', "line 2: this is a list"),
         ('{"company": "a", "postCode": NaN}\n', "line 1: NaN is not a finite number"),
         ('{"company": "a", "postCode": "\\ud800"}\n', "line 1: input.postCode"),
         (HEADER + "a,1\nTotal,\n", "line 3: this looks like a total"),

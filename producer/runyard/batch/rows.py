@@ -34,6 +34,8 @@ def _json_rows(file: TextFile, columns: Columns) -> Iterator[Row]:
         if not line.strip():
             continue
         advice = 'Each line must be one whole object, such as {"name": "Ada"}.'
+        if line.lstrip().startswith("["):
+            raise file.problem(number, f"this is a list, not an object. {advice}")
         try:
             found = read_json_line(line.strip())
         except ValueError as error:

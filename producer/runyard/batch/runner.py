@@ -91,7 +91,8 @@ class Runner:
             async with asyncio.TaskGroup() as group:
                 reporter = group.create_task(self._report())
                 await asyncio.wait([group.create_task(self._work(entries)) for _ in range(slots)])
-                reporter.cancel()
+                async with self._results:
+                    reporter.cancel()
             with suppress(RedisUnavailable, BudgetNotFound):
                 await self._budget.refresh()
                 if self.tally.completed == self.tally.rows:

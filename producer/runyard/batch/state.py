@@ -74,9 +74,8 @@ class JobState:
 
     def begin(self) -> None:
         """The job's id must be on disk before any run carries it."""
-        self._db.execute("PRAGMA synchronous = FULL")
         self.set_note("job", self.job_id)
-        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._db.execute("PRAGMA main.wal_checkpoint").fetchall()
 
     def note(self, name: str) -> Any:
         found = self._db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchall()
