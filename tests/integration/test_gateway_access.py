@@ -47,7 +47,10 @@ def read_token(http, api_token="new"):
 def routes_open_to(http, **credentials):
     paths = http.get("/openapi.json").json()["paths"]
     routes = [
-        (m.upper(), re.sub(r"\{\w+\}", "one", path)) for path in paths for m in paths[path] if "/v1/" in path
+        (m.upper(), re.sub(r"\{\w+\}", "one", path))
+        for path in paths
+        for m in paths[path]
+        if path not in ("/healthz", "/readyz")
     ]
     assert len(routes) > 20
     return {f"{m} {path}" for m, path in routes if http.request(m, path, **credentials).status_code != 401}

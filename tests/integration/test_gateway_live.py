@@ -22,6 +22,7 @@ from runyard_workers.mock import Reply, ToolUse
 from tests.support.commands import start_command
 from tests.support.environment import child_environment
 from tests.support.gateway import events_in, gateway, http_client, raw_request, read_until, refusal
+from tests.support.redis_servers import DurableRedis
 from tests.support.runs import first, spec
 from tests.support.waiting import wait_until
 
@@ -160,6 +161,18 @@ def test_a_long_poll_is_dropped_when_its_caller_leaves(fleet, http):
     with raw_request(http, f"GET /v1/runs/{run.id}?wait=300"):
         wait_until(lambda: fleet.redis.pubsub_channels(f"*{run.id}"))
     wait_until(lambda: not fleet.redis.pubsub_channels(f"*{run.id}") and not http.server.server_state.tasks)
+
+
+@pytest.mark.real_redis
+def test_a_stream_rides_out_a_restart_of_redis(tmp_path):
+    with DurableRedis(tmp_path) as redis, gateway(redis.url) as http:
+        path = http.post("/v1/runs", json=UNSERVED).headers["location"]
+        with http.stream("GET", f"{path}/events") as stream:
+            events = events_in(stream.iter_lines())
+            assert next(events)["seq"] == 1
+            redis.restart()
+            assert http.post(f"{path}/control", json={"type": "cancel"}).status_code == 202
+            assert [(event["seq"], event["stream"]) for event in events] == [(2, "final")]
 
 
 def long_log(fleet):

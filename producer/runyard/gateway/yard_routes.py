@@ -5,7 +5,6 @@ import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from fastapi.responses import PlainTextResponse
 
 from runyard import Budget, BudgetNotFound, RedisUnavailable
 from runyard.gateway import shapes
@@ -90,7 +89,12 @@ async def get_fleet(yard: Yard) -> shapes.Fleet:
     return shapes.Fleet(workers=workers, queues=queues, counts=counts)
 
 
-@health_router.get("/metrics", dependencies=[Depends(require_api_token)], response_class=PlainTextResponse)
+@health_router.get(
+    "/metrics",
+    dependencies=[Depends(require_api_token)],
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
 async def get_metrics(yard: Yard) -> Response:
     """The whole fleet, for Prometheus. It names budgets and tells what is spent, so it needs the token."""
     return Response(await scrape(yard), media_type=CONTENT_TYPE)
