@@ -4,18 +4,19 @@ import json
 import signal
 import sys
 import threading
+from contextlib import ExitStack
 
 import pytest
-from redis import Redis
 
 from runyard import Client
 from runyard_workers.commands.child_process import ChildProcess
-from runyard_workers.commands.private_redis import PrivateRedis
+from runyard_workers.commands.private_redis import claimable_port, find_server
 from runyard_workers.mock import Reply
 from tests.support.commands import run_command
 from tests.support.environment import child_environment
 from tests.support.flower import FlowerProcess, basic, fetch
 from tests.support.paths import ROOT
+from tests.support.redis_servers import DurableRedis
 from tests.support.runs import STANDARD_APP, first, spec
 from tests.support.waiting import wait_until
 
@@ -108,11 +109,19 @@ def test_it_makes_up_for_the_events_that_it_missed(yard, redis, redis_url, tmp_p
         flower.task(run.id, "REVOKED")
 
 
-def test_a_login_guards_it_and_no_page_shows_the_redis_password(start_worker, tmp_path):
-    with PrivateRedis() as server:
-        with Redis.from_url(server.url) as redis:
-            redis.config_set("requirepass", "hunter2")
-        url = server.url.replace("//", "//:hunter2@")
+def test_a_login_guards_it_and_no_page_shows_a_password_of_redis(start_worker, refusing_port, tmp_path):
+    with DurableRedis(tmp_path / "redis", "--requirepass", "hunter2") as primary, ExitStack() as running:
+        port, config = claimable_port(), tmp_path / "sentinel.conf"
+        config.write_text(
+            f"bind 127.0.0.1\nport {port}\nrequirepass hunter2s\n"
+            f"sentinel monitor main 127.0.0.1 {primary.port} 1\nsentinel auth-pass main hunter2\n"
+        )
+        sentinel = ChildProcess("Sentinel", [find_server(), str(config), "--sentinel"], ready=r"\+monitor")
+        running.callback(sentinel.kill)
+        sentinel.wait_ready()
+        url = (
+            f"sentinel://:hunter2@127.0.0.1:{port},127.0.0.1:{refusing_port}/main?sentinel_password=hunter2s"
+        )
         worker = start_worker(env={"RUNYARD_REDIS_URL": url}, wait=False)
         options = ["--url-prefix", "ops", "--inspect_timeout=300"]
         with FlowerProcess(url, tmp_path, *options, env={"FLOWER_BASIC_AUTH": "ops:sesame"}) as flower:

@@ -23,6 +23,7 @@ from celery.worker import state
 from runyard_shared.store import control
 from runyard_workers.app_loading import load_runtime
 from runyard_workers.celery_app.revoke import replace_revoke_commands
+from runyard_workers.celery_app.stats import replace_stats_command
 from runyard_workers.execution.engine import Engine
 from runyard_workers.execution.intake import record_task
 from runyard_workers.models.factory import preload
@@ -49,6 +50,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         self._deadline: float | None = None
         self._bookkeeping: deque[Callable[[], None]] = deque()
         replace_revoke_commands()
+        replace_stats_command()
         preload()
         # What start-up allocated lives for ever, and the collector need not walk it again and again.
         gc.freeze()
