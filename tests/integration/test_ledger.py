@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 )
 
 from runyard import BudgetNotFound, InvalidArgument
-from runyard_shared.store import leases
+from runyard_shared.store import claims, leases
 from runyard_shared.store.claims import Claim
 from tests.support.runs import keys_without_expiry, spec
 from tests.support.store import Owner, end_period
@@ -291,3 +291,19 @@ def test_a_run_that_keeps_killing_workers_ends(yard, redis, inside, crashes):
         redis.zadd("runyard:leases", {"doomed#1": 0})
         wait_until(lambda: yard._executor.run(leases.renew("reaper#1", True, b"{}")) == 1)
     assert run.result(0).error_code == "worker_crashed"
+
+
+def test_deltas_are_fenced_and_safe_to_send_twice(yard):
+    run = yard.submit(spec())
+    writer = Owner(yard._executor, run.id)
+
+    def publish(step):
+        body = '"stream":"assistant","type":"text_delta","data":{"text":"x"}'
+        op = claims.write("publish_deltas", (run.id, writer.token, step, 0, 1, body))
+        return yard._executor.run(op).verdict
+
+    assert [publish(step) for step in (1, 1, 3, 2)] == ["ok", "ok", "lost", "ok"]
+    writer.crash()
+    assert publish(3) == "lost"
+    run.cancel()
+    assert run.result(0).text == "xx"

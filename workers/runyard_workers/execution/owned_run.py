@@ -151,7 +151,7 @@ class OwnedRun:
             self.writer.is_closed = True
             self.signal.abort(LOST)
             return
-        self.mailbox.compactions_asked = reply.compactions_asked
+        self.mailbox.compactions_asked = max(self.mailbox.compactions_asked, reply.compactions_asked)
         # Another write in flight may have brought some of these already.
         for text in reply.mail[self.mailbox.received - seen :]:
             self.mailbox.deliver(text)

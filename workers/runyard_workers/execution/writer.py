@@ -96,11 +96,12 @@ class Writer:
             future: asyncio.Future[WriteReply] = self._loop.create_future()
             future.set_result(_LOST)
             return future
-        self._step += 1
         seen, echo, elapsed_ms = self._standing()
-        op = claims.write(
-            script, (self._run_id, self._token, self._step, seen, echo, elapsed_ms, argument, *items)
-        )
+        return self._send(script, (seen, echo, elapsed_ms, argument, *items), seen)
+
+    def _send(self, script: str, args: tuple[Argument, ...], seen: int) -> asyncio.Future[WriteReply]:
+        self._step += 1
+        op = claims.write(script, (self._run_id, self._token, self._step, *args))
         decode = op.decode
 
         def handle(raw: Any) -> WriteReply:
@@ -126,17 +127,24 @@ class Writer:
 
     def _flush(self) -> None:
         self._flush_is_due = False
-        if self._items or self._deltas:
+        if not self._items and not self._deltas:
+            return
+        seen, echo, elapsed_ms = self._standing()
+        if self._items or echo or self.is_closed:
             self.write("commit")
+        else:
+            event = self._take_deltas()[1:]
+            self._send("publish_deltas", (elapsed_ms, self._streamed_bytes, event), seen)
 
     def _seal_deltas(self) -> None:
+        self._items.append(self._take_deltas())
+        self._items.append(b"fstreamed=%d" % self._streamed_bytes)
+
+    def _take_deltas(self) -> bytes:
         text = "".join(self._deltas)
         self._deltas = []
         self._streamed_bytes += len(text.encode())
-        self._items += (
-            _event_item(*self._delta_kind, {"text": text}),
-            b"fstreamed=%d" % self._streamed_bytes,
-        )
+        return _event_item(*self._delta_kind, {"text": text})
 
 
 def _event_item(stream: str, type: str, data: Mapping[str, Any]) -> bytes:

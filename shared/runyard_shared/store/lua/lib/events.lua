@@ -1,15 +1,13 @@
 -- A run's event log, and the Celery events that keep Flower in step with it.
 --@include records
+--@include log
 
 local TASK_NAME = 'runyard.run'
 
--- `body` is the event's JSON from "stream" to the end of "data". It is never decoded here.
 local function append_event(run, body)
   add(run, 'seq', 1)
-  run._head = run._head or ('{"runId":' .. quote(run._id) .. ',"sessionKey":' .. quote(run.lane))
-  local event = run._head .. ',"seq":' .. int(run.seq) .. ',"ts":' .. int(NOW) .. ',' .. body .. '}'
-  redis.call('RPUSH', key('log', run._id), event)
-  redis.call('PUBLISH', key('events', run._id), event)
+  run._head = run._head or event_head(run._id, run.lane)
+  local event = log_event(run._id, run._head, run.seq, body)
   if run._echo then run._echo[#run._echo + 1] = event end
 end
 
