@@ -78,7 +78,7 @@ def test_runs_sent_to_the_gateway_complete_on_both_workers_and_show_in_flower(st
 
 def test_redis_needs_its_password_and_the_doctor_finds_nothing_to_mend(stack, tmp_path):
     with (
-        Redis(port=stack.local.ports["redis"], host="127.0.0.1") as redis,
+        Redis(port=stack.local.ports["redis"], host="127.0.0.1", retry=None) as redis,
         pytest.raises(AuthenticationError),
     ):
         redis.ping()

@@ -36,7 +36,10 @@ def read_options(arguments: Sequence[str]) -> Any:
             f"Whoever reaches Flower can start and cancel runs, so on {options.address} it needs a login. "
             "Set FLOWER_BASIC_AUTH=USER:PASSWORD, or leave --address out to serve on loopback."
         )
-    command.extract_settings()
+    try:
+        command.extract_settings()
+    except SystemExit:
+        raise InvalidArgument("Flower refused an option. The line above says which.") from None
     command.setup_logging()
     return options
 
