@@ -100,9 +100,7 @@ def _before_any_command(
         raise InvalidArgument(f".env cannot be read: {error.strerror}.") from None
 
 
-def run() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+def build_command() -> Any:
     app = typer.Typer(
         cls=_Runyard,
         callback=_before_any_command,
@@ -111,4 +109,10 @@ def run() -> None:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    get_command(app).main(prog_name="runyard")
+    return get_command(app)
+
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    build_command().main(prog_name="runyard")

@@ -1,0 +1,223 @@
+"""The README's and the manual's examples, run as they are printed."""
+
+import ast
+import asyncio
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from celery import Celery
+from fastapi.testclient import TestClient
+
+from runyard import Message, RunEvent
+from runyard.cli.app import build_command
+from runyard_shared.documents import read_document
+from runyard_workers import Runtime, run_agent
+from runyard_workers.mock import Reply, ToolUse
+from runyard_workers.mock.script_file import read_script
+from tests.support.gateway import gateway
+from tests.support.paths import ROOT
+from tests.support.runs import spec
+from tests.support.waiting import wait_until
+
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for glob in ("*.md", "docs/*.md", "examples/*.md") for path in ROOT.glob(glob)
+)
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMAND_LINE = re.compile(r"(?:^|`|\$\(|\$ |=\S+ )runyard ([a-z][^`\n#)>|]*)", re.MULTILINE)
+
+
+def blocks(page, language):
+    return [code for named, code in FENCE.findall((ROOT / page).read_text()) if named == language]
+
+
+@pytest.fixture
+def reader(fleet, tmp_path, monkeypatch):
+    """A shell and a Python session in an empty folder, with a worker up and the mock as the provider."""
+    monkeypatch.chdir(tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ.update(fleet.mock.env, RUNYARD_REDIS_URL=fleet.url, PATH=path)
+    return fleet
+
+
+def run_python(page, **left_to_the_reader):
+    names = {"__name__": "manual", **left_to_the_reader}
+    for code in blocks(page, "python"):
+        if waiting := eval(compile(code, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names):
+            asyncio.run(waiting)
+    return SimpleNamespace(**names)
+
+
+def run_shell(script):
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def using(name, **arguments):
+    return Reply(tool_calls=[ToolUse(name, arguments)])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_each_page_with_python_has_a_test_here(page):
+    assert f"test_{Path(page).stem.lower()}" in globals()
+
+
+def test_readme(reader, capsys):
+    reader.mock.script = [Reply("A lease runs out.")]
+    run = run_python("README.md").run
+    assert capsys.readouterr().out == f"A lease runs out.{run.result().cost_usd}\n"
+
+
+def test_backends(reader):
+    graphs = pytest.importorskip("langgraph.graph")
+    builder = graphs.StateGraph(graphs.MessagesState)
+    builder.add_node("write", lambda state: {"messages": [("ai", "Written.")]}).set_entry_point("write")
+    page = run_python("docs/backends.md", builder=builder)
+    page.runtime.add_backend(page.Counting())
+    reader.mock.script = lambda call: Reply(call.prompt)
+    texts = [
+        asyncio.run(run_agent(spec("rain", runtimeId=backend), page.runtime)).text
+        for backend in ("poem", "embedded", "counting", "writer")
+    ]
+    assert texts == ["Write a haiku about: rain", "rain", "Counted to ten.", "Written."]
+
+
+def test_budgets(reader, capsys):
+    async def read(customer):
+        return f"key-of-{customer}"
+
+    page = run_python("docs/budgets.md", vault=SimpleNamespace(read=read))
+    percent, greeting = capsys.readouterr().out.split("\n", 1)
+    assert (0 < float(percent) < 1, greeting) == (True, page.result.winner.text + "\n")
+    own_key = spec(labels={"customer": "acme"}) | {"provider": "customers"}
+    assert asyncio.run(run_agent(own_key, page.runtime)).ok
+    assert reader.mock.calls[-1].api_key == "key-of-acme"
+
+
+def test_client(reader, capsys):
+    with Celery(broker=reader.url, set_as_current=False) as app:
+        run_python("docs/client.md", app=app, spec=spec(labels={"sent": "by-celery"}))
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    (sent,) = wait_until(lambda: reader.yard.runs(labels={"sent": "by-celery"}).items)
+    assert reader.yard.get(sent.run_id).result(30).ok
+
+
+def test_extending(reader):
+    page = run_python("docs/extending.md")
+    assert page.result.ok
+    reader.mock.script = [
+        using("get_ticket", ticket_id=7),
+        using("refund", order="A", amount=5),
+        Reply("Done."),
+        Reply("Done with 7."),
+    ]
+    outcome = {"maxAttempts": 2, "successCriteria": [{"validator": "mentions_ticket", "params": {"id": 7}}]}
+    result = asyncio.run(run_agent(spec(outcome=outcome, labels={"shift": "night"}), page.runtime))
+    ticket, refund = (call.tool_results[-1] for call in reader.mock.calls[1:3])
+    assert ("Printer on fire" in ticket, "wait for the morning" in refund) == (True, True)
+    assert (result.ok, result.attempts) == (True, 2)
+
+
+def test_files(reader, capsys):
+    reader.mock.script = [using("edit_file", path="draft.md", old_text="Teh", new_text="The"), Reply("Done.")]
+    page = run_python("docs/files.md")
+    assert capsys.readouterr().out == "The printer is on fire.\n"
+    reader.mock.script = [using("count_words", path="a.txt"), Reply("Done.")]
+    asyncio.run(run_agent(spec(files={"a.txt": "one two three"}), page.runtime))
+    assert reader.mock.calls[-1].tool_results == ["3"]
+
+
+def test_http(reader):
+    serve, requests = blocks("docs/http.md", "sh")[0].split("\n", 1)
+    assert serve.startswith("runyard serve")
+    with gateway(reader.url) as http:
+        shown = run_shell(requests.replace("localhost:8700", f"127.0.0.1:{http.base_url.port}"))
+    assert '"type":"text_delta"' in shown
+    assert json.loads(shown.splitlines()[-1])["result"]["ok"]
+    with TestClient(run_python("docs/http.md").app, "http://localhost", client=("127.0.0.1", 1)) as own:
+        assert own.get("/v1/runs/first").json()["status"] == "completed"
+
+
+def test_mcp(reader):
+    """Its servers are made up, so nothing connects to them."""
+    pytest.importorskip("mcp")
+    os.environ["CRM_TOKEN"] = "any"
+    assert list(run_python("docs/mcp.md").runtime._registry.agents) == ["sales"]
+
+
+def test_mock(reader):
+    assert run_python("docs/mock.md").mock.bill.calls == 1
+    Path("replies.yaml").write_text(blocks("docs/mock.md", "yaml")[0])
+    assert [reply.text for reply in read_script("replies.yaml")][-1] == "The printer is out of paper."
+
+
+def test_providers(reader, capsys):
+    reader.mock.script = [Reply("Seven")]
+    run_python("docs/providers.md", runtime=Runtime())
+    assert capsys.readouterr().out.split()[::2] == ["Seven", str(reader.mock.bill.total_tokens)]
+
+
+def test_sessions(reader, capsys):
+    page = run_python("docs/sessions.md")
+    assert capsys.readouterr().out == "['user', 'assistant', 'user', 'assistant']\n"
+    results = [Message(role="tool", content="long", tool_call_id=str(n)) for n in range(11)]
+    assert [message.content for message in page.drop_old_results(results, None)][:2] == ["(removed)", "long"]
+
+
+def test_webhooks():
+    page = run_python("docs/webhooks.md")
+    secret = run_shell(blocks("docs/webhooks.md", "sh")[0] + "echo $RUNYARD_WEBHOOK_SECRET").strip()
+    body, now = blocks("docs/events.md", "json")[0], datetime.now(UTC)
+    signature = page.Webhook(secret).sign("1", now, body)
+    headers = {
+        "webhook-id": "1",
+        "webhook-timestamp": f"{int(now.timestamp())}",
+        "webhook-signature": signature,
+    }
+    event = RunEvent.model_validate_json(body)
+    assert page.receive(secret, body, headers) == (event.run_id, event.type, event.data)
+
+
+def test_the_sample_spec_is_submitted_and_followed_from_the_shell(reader):
+    Path("spec.yaml").write_text(blocks("docs/spec.md", "yaml")[0])
+    shown = run_shell(blocks("docs/commands.md", "sh")[0])
+    assert Path("reply.txt").read_text().strip() in shown
+    assert reader.yard.submit(read_document("spec.yaml")).result(30).ok
+
+
+def test_batch(reader):
+    Path("greet.yaml").write_text(blocks("docs/batch.md", "yaml")[0])
+    Path("leads.csv").write_text("company,role\nNorthwind,owner\n")
+    reader.mock.script = [Reply("Good morning.")]
+    assert "to the owner of Northwind" in run_shell(blocks("docs/batch.md", "sh")[0])
+    assert ("Good morning." in Path("results.csv").read_text(), reader.mock.bill.calls) == (True, 1)
+
+
+def test_every_command_and_flag_that_is_shown_exists():
+    shown = {line for page in PAGES for line in COMMAND_LINE.findall((ROOT / page).read_text())}
+    assert len(shown) > 30
+    runyard = build_command()
+    for line in shown:
+        command, words = runyard, shlex.split(line.replace("[", "").replace("]", ""))
+        while words and getattr(command, "commands", None):
+            command = command.commands[words.pop(0)]
+        known = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", FENCE.sub("", target.read_text()), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
