@@ -161,7 +161,7 @@ async def test_a_full_redis(server, mock, release, start_worker):
             assert each.result(60).kill_reason == "user_abort"
         release.set()
         assert_undisturbed(yard, run, mock)
-        wait_until(lambda: "stays queued" in worker.log)
+        wait_until(lambda: "Runs stay queued" in worker.log)
         assert behind.status() == "queued"
 
         # Celery cannot declare its queues again while Redis is full.

@@ -21,6 +21,7 @@ class RunConsumer(Consumer):  # type: ignore[misc]
         # Workers learn nothing from each other: all that they share is in Redis.
         options = {**(worker_options or {}), "without_mingle": True, "without_gossip": True}
         super().__init__(*args, worker_options=options, **kwargs)
+        logging.getLogger("kombu.transport.redis").addFilter(_is_not_about_a_full_redis)
 
     def ensure_connected(self, conn: Any) -> Any:
         """Celery backs off for up to 32 s, and no run would start meanwhile."""
@@ -54,6 +55,11 @@ class RunConsumer(Consumer):  # type: ignore[misc]
 
     def on_decode_error(self, message: Any, exc: Exception) -> None:
         drop(message, "its body cannot be decoded")
+
+
+def _is_not_about_a_full_redis(record: logging.LogRecord) -> bool:
+    """kombu's housekeeping would log a traceback every second. The worker says it in one line."""
+    return not (record.exc_info and isinstance(record.exc_info[1], OutOfMemoryError))
 
 
 def drop(message: Any, why: str) -> None:

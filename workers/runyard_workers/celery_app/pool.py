@@ -55,7 +55,8 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         # What start-up allocated lives for ever, and the collector need not walk it again and again.
         gc.freeze()
         self._loop = uvloop.new_event_loop()
-        threading.Thread(target=self._serve, name="runyard-loop", daemon=True).start()
+        self._loop_thread = threading.Thread(target=self._serve, name="runyard-loop", daemon=True)
+        self._loop_thread.start()
         self._engine = self._wait_for(self._start_engine())
         signals.worker_shutting_down.connect(self._on_shutdown_signal)
 
@@ -128,15 +129,17 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         self._deadline = time.monotonic()
 
     def on_stop(self) -> None:
-        if self._state == self.TERMINATE or not hasattr(self, "_engine"):
+        if not hasattr(self, "_engine") or not self._loop_thread.is_alive():
             return
         self._begin_drain()
         self._wait_for(self._finish_drain())
+        # A uvloop that still runs while Python exits can crash the process.
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop_thread.join(HANDOVER_SECONDS)
 
     def on_terminate(self) -> None:
-        if hasattr(self, "_engine"):
-            self.hurry()
-            self._wait_for(self._finish_drain())
+        self.hurry()
+        self.on_stop()
 
     def _get_info(self) -> dict[str, Any]:
         return {**super()._get_info(), "processes": [os.getpid()], "runs": len(self._jobs)}
@@ -144,7 +147,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
     def _serve(self) -> None:
         while True:
             try:
-                self._loop.run_forever()
+                return self._loop.run_forever()
             except (SystemExit, KeyboardInterrupt):
                 log.exception("A task tried to end the process. The worker goes on.")
 
