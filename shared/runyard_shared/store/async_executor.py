@@ -53,10 +53,6 @@ class AsyncExecutor:
             self._task = self._loop.create_task(self._serve())
         return future
 
-    @property
-    def is_down(self) -> bool:
-        return self._is_down
-
     async def close(self) -> None:
         if self._task is not None:
             await end(self._task)

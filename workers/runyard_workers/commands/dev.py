@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +15,7 @@ import typer
 from runyard.cli import serve
 from runyard.cli.terminal import harmless, notice, say
 from runyard_workers.commands.child_process import ChildProcess
+from runyard_workers.commands.options import WorkspaceRoot
 from runyard_workers.commands.private_redis import PrivateRedis
 from runyard_workers.commands.stop_signals import StopSignals
 from runyard_workers.commands.worker_process import spawn_worker
@@ -34,15 +34,7 @@ def dev(
         int | None,
         typer.Option(min=0, max=65535, help=f"Redis's port. By default {_DEFAULT_PORT} if free, else any."),
     ] = None,
-    workspace_root: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            exists=True,
-            file_okay=False,
-            help="The only folder in which runs may use the disk.",
-        ),
-    ] = None,
+    workspace_root: WorkspaceRoot = None,
 ) -> None:
     """Run a throw-away Redis, a worker and the dashboard until Ctrl-C."""
     with StopSignals() as signals, ExitStack() as running:

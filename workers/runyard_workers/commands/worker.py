@@ -7,7 +7,6 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +20,7 @@ from runyard_shared.store.scripts import ignore, read
 from runyard_shared.wire.fields import check_queue
 from runyard_shared.wire.spec import DEFAULT_QUEUE
 from runyard_workers.commands.cores import usable_cores
+from runyard_workers.commands.options import WorkspaceRoot
 from runyard_workers.commands.supervisor import Supervisor
 from runyard_workers.commands.supervisor_link import SupervisorLink
 from runyard_workers.logs import LogFormat, set_up_logging
@@ -44,15 +44,7 @@ def worker(
     processes: Annotated[
         str, typer.Option(metavar="N|auto", help="Worker processes to keep running. auto is one per core.")
     ] = "1",
-    workspace_root: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            exists=True,
-            file_okay=False,
-            help="The only folder in which runs may use the disk.",
-        ),
-    ] = None,
+    workspace_root: WorkspaceRoot = None,
     grace: Annotated[
         float | None,
         typer.Option(min=0, help="Seconds that a step may take to finish on SIGTERM.", show_default="25"),

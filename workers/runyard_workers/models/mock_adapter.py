@@ -1,6 +1,7 @@
 """A model with no socket and no key, for the `mock` provider and for testing agents."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from uuid import uuid4
 
@@ -9,6 +10,7 @@ from runyard_workers.mock import tokens
 from runyard_workers.mock.generation import Generation, generate
 from runyard_workers.mock.script import Player, Reply, ScriptError
 from runyard_workers.mock.waiting import EventWaiter
+from runyard_workers.models import failures
 from runyard_workers.models.adapter import ModelAdapter
 from runyard_workers.models.call import (
     CallProgress,
@@ -19,22 +21,6 @@ from runyard_workers.models.call import (
     ModelResponse,
 )
 
-_STATUS_KINDS: dict[int, ErrorKind] = {
-    401: "authentication",
-    402: "billing",
-    403: "authentication",
-    404: "model_not_found",
-    408: "server_error",
-    409: "server_error",
-    429: "rate_limited",
-    503: "overloaded",
-    529: "overloaded",
-}
-_CODE_KINDS: dict[str | None, ErrorKind] = {
-    "context_length_exceeded": "context_overflow",
-    "insufficient_quota": "billing",
-    "enforced_spend_limit_reached": "billing",
-}
 _FAULT_KINDS: dict[str | None, ErrorKind] = {"error_in_stream": "overloaded", "silent": "stream_stalled"}
 
 
@@ -133,11 +119,9 @@ async def _pause_or_break(reply: Reply, generation: Generation, sent: int) -> No
 
 
 def _status_error(reply: Reply, status: int) -> ModelError:
-    by_status = _STATUS_KINDS.get(status, "server_error" if status >= 500 else "bad_request")
-    kind = _CODE_KINDS.get(reply.error_code or reply.error_type, by_status)
-    retryable = kind in ("rate_limited", "overloaded", "server_error")
-    message = reply.status_message
-    return ModelError(kind, message, retryable=retryable, retry_after=reply.retry_after, status=status)
+    error = {"type": reply.error_type, "code": reply.error_code, "message": reply.status_message}
+    headers = {} if reply.retry_after is None else {"retry-after": str(reply.retry_after)}
+    return failures.from_status(status, headers | dict(reply.headers or {}), json.dumps({"error": error}))
 
 
 def _message_tokens(message: Message) -> int:

@@ -1,0 +1,16 @@
+"""Options that `worker` and `dev` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+WorkspaceRoot = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="The only folder in which runs may use the disk.",
+    ),
+]
