@@ -186,6 +186,19 @@ def test_one_row_too_large_for_the_cap_does_not_stop_the_others(folder):
     assert [result["killReason"] for result in folder.results()] == ["cost_exceeded", "success"]
 
 
+def test_a_budget_of_the_spec_stops_the_job_and_a_ceiling_only_its_row(folder, fleet):
+    fleet.yard.set_budget("run", tokens=1)
+    folder.rows("ab")
+    folder.spec(budgets=["run"])
+    done = folder.run("--concurrency", 1)
+    assert "budget 'run' ran out" in done.stderr
+    assert folder.results()[1]["error"].startswith("Not started: the budget 'run' ran out")
+    fleet.yard.set_budget("run", tokens=10_000)
+    folder.spec(budgets=["run"], agent={"costCeiling": 1})
+    summary = json.loads(folder.run("--concurrency", 1, "--json").stdout)
+    assert (summary["killed"], summary["notStarted"], summary["outOfBudget"]) == (2, 0, False)
+
+
 def test_a_terminal_shows_a_bar_with_the_cost(folder):
     folder.rows("ab")
     ours, theirs = pty.openpty()

@@ -1,5 +1,6 @@
 """The one shared budget of a job. Its spending outlasts the runs, the command, and Redis itself."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from runyard.async_client import AsyncClient
@@ -7,6 +8,7 @@ from runyard.batch.state import JobState
 from runyard_shared.errors import BudgetNotFound
 from runyard_shared.wire.budget import Budget, Caps
 from runyard_shared.wire.fields import MAX_TOKENS
+from runyard_shared.wire.result import RunResult
 from runyard_shared.wire.usage import NANO_PER_USD, to_nano, to_usd
 
 
@@ -67,6 +69,14 @@ class JobBudget:
     def _count(self, budget: Budget) -> None:
         self.spent = Spend(*map(sum, zip(self._carried, _spent(budget), strict=True)))
         self._state.set_note("spent", self.spent)
+
+
+def exhausted_by(result: RunResult, budgets: Iterable[str]) -> str | None:
+    """The budget that ended a run, if it was one and not the run's own ceiling."""
+    if result.kill_reason != "cost_exceeded":
+        return None
+    # A result has no field for the cap, but its error quotes the name, whatever the words around it.
+    return next((name for name in budgets if repr(name) in (result.error or "")), None)
 
 
 def _spent(budget: Budget) -> Spend:

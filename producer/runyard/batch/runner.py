@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 
 from runyard.async_client import AsyncClient, AsyncRunHandle
 from runyard.batch.job import Job
-from runyard.batch.job_budget import JobBudget
+from runyard.batch.job_budget import JobBudget, exhausted_by
 from runyard.batch.state import Entry
 from runyard.waits import OUTAGE_SECONDS
 from runyard_shared.errors import BudgetNotFound, RedisUnavailable, RunNotFound
@@ -46,6 +46,8 @@ class Tally:
     cost_usd: float | None = 0
     """None if a model has no known price."""
     out_of_budget: bool = False
+    exhausted_budget: str | None = None
+    """Set if it was a budget of the spec that ran out, which no option of the command raises."""
     first_error: str | None = None
 
     @property
@@ -147,7 +149,9 @@ class Runner:
         return result
 
     async def _leave_out(self, entry: Entry) -> None:
-        why = "Not started: the budget ran out. Raise the cap and run the command again."
+        name = self.tally.exhausted_budget
+        which = f"the budget {name!r}" if name else "the budget"
+        why = f"Not started: {which} ran out. Raise the cap and run the command again."
         result = self._stand_in(self._state.run_id(entry.key, 0), "cost_exceeded", "cost_exceeded", why)
         async with self._results:
             self._state.record(entry.key, 0, result)
@@ -177,9 +181,10 @@ class Runner:
             return
         tally.killed += 1
         tally.first_error = tally.first_error or f"Row {entry.position}: {result.error or result.kill_reason}"
-        # A run's own ceiling ends it for the same reason, and only the message tells them apart.
-        if result.kill_reason == "cost_exceeded" and (result.error or "").startswith("The budget "):
+        if name := exhausted_by(result, [self._budget.name, *self._job.template.run.budgets]):
             tally.out_of_budget = True
+            if name != self._budget.name:
+                tally.exhausted_budget = name
             self._smallest_refused = min(self._smallest_refused, self._size(entry))
 
     def _size(self, entry: Entry) -> int:

@@ -153,7 +153,10 @@ def _show_summary(tally: Tally, out: str) -> None:
     say(f"{_standing(tally)}: {out}", "green" if tally.completed == tally.rows else "red")
     if tally.first_error:
         notice(one_line(tally.first_error, _ERROR_LENGTH), "red")
-    if tally.out_of_budget:
+    if tally.exhausted_budget:
+        advice = "To go on, raise it with `runyard budget set`, and run the command again."
+        notice(f"The spec's budget {tally.exhausted_budget!r} ran out. {advice}", "yellow")
+    elif tally.out_of_budget:
         notice("The budget ran out. To go on, run the command again with a higher cap.", "yellow")
     elif tally.killed:
         notice("Run the command again to redo the killed rows.")
