@@ -99,6 +99,19 @@ def test_the_header_is_found_without_names_to_go_by(read, title):
     assert read(title + SEMICOLONS, {"prompt": "Greet them"}) == ROWS
 
 
+@pytest.mark.parametrize("title", ["", "Prices\n"])
+def test_decimal_commas_are_no_separator_and_an_unconfirmed_header_is_shown(read, title):
+    notices = []
+    found = read(f"{title}name;price\na;1,5\nb;2,5\n", {"prompt": "Check it"}, notices=notices)
+    assert found == [{"name": "a", "price": "1,5"}, {"name": "b", "price": "2,5"}]
+    assert notices[-1].endswith("the columns are 'name', 'price'.")
+
+
+def test_a_title_may_hold_a_name_of_the_spec(read):
+    assert read(f"Company,Acme\n\n{CLEAN}", {"prompt": "{{company}} {{note}}"}) == ROWS
+    assert read(f"Company,Acme\n\n{CLEAN}", {"prompt": "{{company}}"}) == ROWS
+
+
 def test_one_column_is_not_split(read):
     assert read("Text\na; b\nc; d\n", {"prompt": "{{text}}"}) == [{"text": "a; b"}, {"text": "c; d"}]
 
@@ -140,7 +153,12 @@ def test_a_bad_file_is_refused_with_its_line_and_leaves_nothing(read, tmp_path, 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [("name;price, EUR\nx;1,5\n", "could separate the columns"), ("a@example.com,1\nb,2\n", "Add a header")],
+    [
+        ("name;price, EUR\nx;1,5\n", "could separate the columns"),
+        ("a@example.com,1\nb,2\n", "Add a header"),
+        ("Leads;;\nSaved;today;\nname;city;zip\na;b;1\n", "line 1: this has one cell"),
+        ("Leads\nSaved;today\nname;city;zip\na;b;1\n", "line 1: this has one cell"),
+    ],
 )
 def test_what_no_name_settles_is_refused(read, rows, message):
     with pytest.raises(InvalidArgument, match=message):
@@ -165,10 +183,35 @@ def test_no_cell_or_header_is_a_formula(job, tmp_path):
         ("result.status", "completed"),
         ("text", "'=cmd()"),
         ("output.score", "-4"),
-        ("output.why", "'\t=1"),
+        ("output.why", "'\t'=1"),
         ("output.tags", '["a"]'),
     ]
     assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfcompany")
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("a;=1", "a;'=1"),
+        ("a; @b\t+1;-2", "a;' @b\t'+1;'-2"),
+        ('a;"=1', "a;'\"=1"),
+        ("a\n=1\r+1", "a\n'=1\r'+1"),
+        ("a\n- SUM(1)\n- b|c!d\n-1\n- 1&", "a\n'- SUM(1)\n'- b|c!d\n'-1\n'- 1&"),
+        ("a; b = c\n- one, two:\n  - three\n---\n- four.", None),
+    ],
+)
+def test_no_formula_appears_where_a_spreadsheet_splits_at_semicolons(job, tmp_path, text, written):
+    with job(CLEAN, out="out.csv") as opened:
+        complete(opened, text=text)
+    assert table(tmp_path / "out.csv")[0]["text"] == (written or text)
+
+
+def test_no_line_starts_with_a_sign_and_guarded_cells_still_fit(job, tmp_path):
+    with job('{"company": -4, "postCode": -5}', name="rows.jsonl", out="out.csv") as opened:
+        complete(opened, text=";=" * 16_000)
+    [row] = table(tmp_path / "out.csv")
+    assert (row["company"], row["postCode"]) == ("'-4", "-5")
+    assert row["text"] == row["text (2)"] == ";'=" * 8_000
 
 
 def test_a_cell_too_long_for_excel_goes_on_in_the_next_column(job, tmp_path):

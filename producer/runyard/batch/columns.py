@@ -13,6 +13,11 @@ def tidy(name: str) -> str:
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
 
 
+def listed(names: list[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED] if name) or "none"
+    return f"{shown} and more" if any(names[_MOST_LISTED:]) else shown
+
+
 def _folded(name: str) -> str:
     return _SEPARATORS.sub("", tidy(name)).casefold()
 
@@ -41,9 +46,8 @@ class Columns:
             seen[identity] = header
         for name, user in self._required.items():
             if name not in names:
-                found = ", ".join(repr(each[:40]) for each in names[:_MOST_LISTED] if each) or "none"
                 raise ValueError(
-                    f"no column fills {user}. The columns are: {found}. "
+                    f"no column fills {user}. The columns are: {listed(names)}. "
                     f"Name one {name!r}, or give a value under `input` in the spec."
                 )
         return names

@@ -2,17 +2,17 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterator
 from typing import IO, Any
 
+from runyard.batch.formula_guard import inert
 from runyard.batch.state import Entry, JobState
 
 _BEFORE_OUTPUT = ("status", "text")
 _AFTER_OUTPUT = ("killReason", "error", "attempts", "tokensSpent", "costUsd", "runId")
-_FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[-=+@\uff1d\uff0b\uff0d\uff20]")
 # Excel takes 32,767 UTF-16 units a cell, and spills the rest into rows of their own.
 _CELL_UNITS = 32_000
+_MOST_CELL_UNITS = 32_767
 _MOST_OUTPUT_COLUMNS = 200
 _ROW, _LEADING, _OUTPUT, _TRAILING = range(4)
 
@@ -31,7 +31,9 @@ def write_csv(state: JobState, file: IO[str]) -> None:
     writer.writerow(_headers(columns))
     for entry in state.answered():
         cells = dict(_cells(entry, spread))
-        writer.writerow(cells.get(column, "") for column in columns)
+        first, *others = (cells.get(column, "") for column in columns)
+        # Split at semicolons, the whole line is one cell, and a negative number would start a formula.
+        writer.writerow([inert(first), *others])
 
 
 def _find_columns(state: JobState, spread: bool) -> list[_Column] | None:
@@ -56,7 +58,7 @@ def _headers(columns: list[_Column]) -> list[str]:
         header = f"{name} ({piece + 1})" if piece else name
         while header.casefold() in headers:
             header = f"{'input' if group == _ROW else 'result'}.{header}"
-        headers[header.casefold()] = _inert(header)
+        headers[header.casefold()] = inert(header)
     return list(headers.values())
 
 
@@ -87,8 +89,14 @@ def _pieces(value: Any) -> list[str]:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = text.replace("\0", "\ufffd")
     step = _CELL_UNITS if len(text) * 2 <= _CELL_UNITS or max(text) <= "\uffff" else _CELL_UNITS // 2
-    return [_inert(text[start : start + step]) for start in range(0, len(text) or 1, step)]
+    pieces = _cut(text, step)
+    # The guard adds at most one character for every two.
+    return pieces if all(map(_fits, pieces)) else _cut(text, step // 2)
 
 
-def _inert(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+def _cut(text: str, step: int) -> list[str]:
+    return [inert(text[start : start + step]) for start in range(0, len(text) or 1, step)]
+
+
+def _fits(cell: str) -> bool:
+    return len(cell.encode("utf-16-le", "surrogatepass")) <= 2 * _MOST_CELL_UNITS

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runyard.batch.columns import Columns, tidy
+from runyard.batch.columns import Columns, listed, tidy
 from runyard.batch.table_layout import Record, find_layout, records
 from runyard.batch.text_file import TextFile
 from runyard_shared.documents import read_json_line
 
 Notify = Callable[[str], None]
 
+_JSON_START = re.compile(r'\{\s*"')
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _UNIT = re.compile(r"|[-=]+|\([^()]{1,12}\)|\[[^][]{1,12}\]")
 
@@ -25,7 +26,7 @@ def read_rows(file: TextFile, columns: Columns, notify: Notify) -> Iterator[Row]
     first = next((line.strip() for line in file.lines() if line.strip()), "")
     if first.startswith("```"):
         raise file.problem(1, "this is a Markdown code fence. Remove the ``` lines.")
-    is_json = Path(file.name).suffix.lower() in (".jsonl", ".ndjson", ".json") or first.startswith('{"')
+    is_json = Path(file.name).suffix.lower() in (".jsonl", ".ndjson", ".json") or _JSON_START.match(first)
     return _json_rows(file, columns) if is_json else _table_rows(file, columns, notify)
 
 
@@ -59,6 +60,9 @@ def _table_rows(file: TextFile, columns: Columns, notify: Notify) -> Iterator[Ro
             names = _names(file, header.line, header.cells, columns)
             if layout.titles:
                 notify(f"{file.name}: the header is on line {header.line}. What is above it is left out.")
+            if not columns.count_known(names):
+                # Nothing confirms the header, and a title with as many cells would pass for it.
+                notify(f"{file.name}: the columns are {listed(names)}.")
         elif record.line > header.line:
             if len(typed) > 1 and [cell.strip() for cell in record.cells] == typed:
                 raise file.problem(record.line, "the header is repeated here. Remove this line.")
@@ -87,9 +91,8 @@ def _values(file: TextFile, record: Record, names: list[str], separator: str) ->
             if len(cells) < width
             else f"Quote cells that hold {separator!r}"
         )
-        raise file.problem(
-            record.line, f"the header has {width} columns, but this row has {len(cells)}. {fix}."
-        )
+        wanted = "1 column" if width == 1 else f"{width} columns"
+        raise file.problem(record.line, f"the header has {wanted}, but this row has {len(cells)}. {fix}.")
     for number, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
         if not name and cell.strip():
             raise file.problem(

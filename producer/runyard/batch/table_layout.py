@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -35,6 +36,8 @@ class Layout:
     titles: list[Record]
     is_regular: bool
     """The first rows have as many cells as the header."""
+    splits_rows: bool
+    """Most of the first rows have the same number of cells, and more than one."""
     is_spaced: bool = False
     """Typed as `a, b, c`."""
 
@@ -71,9 +74,13 @@ def find_layout(file: TextFile, columns: Columns) -> Layout:
     if not layouts:
         raise InvalidArgument(f"{file.name} is empty. It should hold a header and rows.")
 
-    def merit(layout: Layout) -> tuple[int, bool, bool]:
-        splits = layout.header.filled > 1
-        return columns.count_known(layout.header.cells), splits, splits and layout.is_regular
+    def merit(layout: Layout) -> tuple[int, bool, bool, bool, int]:
+        known, splits = columns.count_known(layout.header.cells), layout.header.filled > 1
+        fits = splits and layout.is_regular
+        # A table under an unclear title must be refused, not read as one column.
+        is_table = fits or (not known and layout.splits_rows)
+        # Decimal commas split the rows too, but then the real header passes for a title.
+        return known, splits, fits, is_table, -layout.header.line if fits else 0
 
     best, *others = sorted(layouts, key=merit, reverse=True)
     if others and merit(others[0]) == merit(best) and merit(best)[2]:
@@ -95,7 +102,9 @@ def _layout(file: TextFile, separator: str, columns: Columns) -> Layout | None:
         next(records(file, separator, strict=False), None)
         return None
     index = _header_index(sample, columns)
-    layout = Layout(separator, sample[index], sample[:index], _is_regular(sample[index:]))
+    [(width, times)] = Counter(len(record.cells) for record in sample).most_common(1)
+    splits_rows = width > 1 and times >= max(2, len(sample) / 2)
+    layout = Layout(separator, sample[index], sample[:index], _is_regular(sample[index:]), splits_rows)
     later_cells = [cell for record in sample[index : index + 2] for cell in record.cells[1:] if cell]
     if later_cells and all(cell.startswith(" ") for cell in later_cells):
         spaced = records(file, separator, strict=False, spaced=True)
@@ -108,7 +117,7 @@ def _header_index(sample: list[Record], columns: Columns) -> int:
     known = [columns.count_known(record.cells) for record in sample]
     if most := max(known):
         candidates = [index for index, count in enumerate(known) if count == most]
-        return next((index for index in candidates if sample[index].filled > 1), candidates[0])
+        return max(candidates, key=lambda index: sample[index].filled)
     # With no names to go by, a title is a single cell, or a short block set off by an empty line.
     widest = max(record.filled for record in sample)
     for index, record in enumerate(sample):
@@ -132,6 +141,12 @@ def _check_header(file: TextFile, layout: Layout, columns: Columns) -> None:
                 f"this looks like a row, but the header is on line {header.line}. Put the header first.",
             )
     if not columns.count_known(header.cells):
+        if header.filled == 1 and layout.splits_rows:
+            raise file.problem(
+                header.line,
+                f"this has one cell, but the lines below are split by {layout.separator!r}. Remove what is "
+                "above the header, or, if there is only one column, quote its cells.",
+            )
         for cell in header.cells:
             if _PLAINLY_DATA.fullmatch(cell.strip()):
                 raise file.problem(header.line, f"{cell[:60]!r} is no column name. Add a header above it.")
