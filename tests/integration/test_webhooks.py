@@ -78,6 +78,11 @@ def test_webhooks_are_signed_allowed_and_retried_across_a_restart(yard, redis, m
         ("*.a.example", "https://b.example/x.a.example", False),
         ("a.example:8080", "http://a.example:8081/", False),
         ("b.example, http://[::1]:*/*", "http://[::1]:9/x", True),
+        ("10.0.0.*", "http://10.0.0.7/", True),
+        ("10.0.0.*", "http://10.0.0.b.example/", False),
+        ("*", "http://b.example/", True),
+        ("*.Bücher.example", "https://x.bücher.example/", True),
+        ("a.example/my%20[hooks]", "https://a.example/my%20[hooks]/1", True),
         ("", "https://a.example/", False),
     ],
 )
@@ -87,7 +92,12 @@ def test_the_allow_list_compares_the_parts_of_a_url(rule, url, allowed):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"webhook_secret": "not/base64!"}, {"webhook_allow": "ftp://a.example"}]
+    "settings",
+    [
+        {"webhook_secret": "not/base64!"},
+        {"webhook_allow": "ftp://a.example"},
+        {"webhook_allow": "a.example/x?k=1"},
+    ],
 )
 def test_bad_settings_name_their_variable(settings):
     with pytest.raises(InvalidArgument, match="RUNYARD_WEBHOOK_"):

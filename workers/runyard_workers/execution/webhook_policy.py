@@ -6,13 +6,15 @@ import hashlib
 import hmac
 import re
 from fnmatch import fnmatchcase
+from urllib.parse import unquote
 
 from yarl import URL
 
 from runyard_shared.errors import InvalidArgument
 from runyard_shared.settings import Settings
 
-_RULE = re.compile(r"(?:(https?)://)?(\[[0-9a-f:]+\]|[\w.*-]+)(?::(\d+|\*))?(/.*)?", re.IGNORECASE)
+_RULE = re.compile(r"(?:(https?)://)?(\[[0-9a-f:]+\]|[\w.*-]+)(?::(\d+|\*))?(/[^?#]*)?", re.IGNORECASE)
+_NUMERIC = re.compile(r"[*.]*[0-9][0-9.*]*")
 
 
 class WebhookPolicy:
@@ -53,11 +55,16 @@ class WebhookPolicy:
             return False
         return any(
             scheme in (None, url.scheme)
-            and fnmatchcase(host, host_pattern)
+            and _host_matches(host, host_pattern)
             and port_pattern in (None, "*", str(port))
             and (fnmatchcase(path, prefix) or fnmatchcase(path, f"{prefix.rstrip('/')}/*"))
             for scheme, host_pattern, port_pattern, prefix in self._rules
         )
+
+
+def _host_matches(host: str, pattern: str) -> bool:
+    # 10.0.0.* means addresses, and anyone can register a name such as 10.0.0.example.com.
+    return fnmatchcase(host, pattern) and bool(_NUMERIC.fullmatch(host) or not _NUMERIC.fullmatch(pattern))
 
 
 def _rule(text: str) -> tuple[str | None, str, str | None, str]:
@@ -65,10 +72,19 @@ def _rule(text: str) -> tuple[str | None, str, str | None, str]:
     if match is None:
         raise InvalidArgument(
             "RUNYARD_WEBHOOK_ALLOW must list hosts or URL prefixes, such as https://hooks.example.com/runs/ "
-            f"or *.example.com, and {text!r} is neither."
+            f"or *.example.com, with no query, and {text.partition('?')[0]!r} is not written so."
         )
     scheme, host, port, path = match.groups()
-    return scheme and scheme.lower(), host.strip("[]").lower(), port, path or "/"
+    # In the forms that a URL's parts are compared in.
+    labels = (label if label.isascii() else _punycode(label) for label in host.strip("[]").lower().split("."))
+    return scheme and scheme.lower(), ".".join(labels), port, unquote(path or "/").replace("[", "[[]")
+
+
+def _punycode(label: str) -> str:
+    try:
+        return URL.build(scheme="http", host=label).raw_host or label
+    except ValueError:
+        raise InvalidArgument(f"RUNYARD_WEBHOOK_ALLOW holds {label!r}, which cannot be in a host.") from None
 
 
 def _key(secret: str) -> bytes:
