@@ -2,9 +2,12 @@
 
 import { get } from "../api.js";
 import { h, patch } from "../dom.js";
-import { count, moment, usd } from "../format.js";
+import { count, moment, plural, usd } from "../format.js";
 import { persist } from "../polling.js";
 import { badge, code, empty, facts, heading, loading, meter } from "../widgets.js";
+
+// The largest token cap. A batch gives it to a budget that has no other.
+const NO_TOKEN_CAP = 1e15;
 
 function cap(limit, spent, held, free, write, unit) {
   if (limit == null) return null;
@@ -36,7 +39,9 @@ function card(budget) {
     { "aria-label": budget.name, "data-tone": tone === "idle" ? "live" : tone },
     h("header.row", {}, h("h2", {}, budget.name), h("span.end", {}, badge(tone, `${percent}% spent`))),
     cap(budget.usd, budget.spentUsd, budget.heldUsd, budget.remainingUsd, usd, "USD cap"),
-    cap(budget.tokens, budget.spentTokens, budget.heldTokens, budget.remainingTokens, count, "Token cap"),
+    budget.tokens === NO_TOKEN_CAP
+      ? h("p.quiet.small", {}, `${plural(budget.spentTokens, "token")} spent, with no token cap.`)
+      : cap(budget.tokens, budget.spentTokens, budget.heldTokens, budget.remainingTokens, count, "Token cap"),
     h("p.quiet.small", {}, `${renewal} ${exhaustion}`),
   );
 }

@@ -12,6 +12,8 @@ const MOST_PAGES = 3;
 
 const winnerOf = ({ runs }) => runs.find((run) => run.status === "completed");
 
+const winnerName = (run) => (run?.agentId === "default" ? run.runId : (run?.agentId ?? ABSENT));
+
 export function total(runs, field) {
   return runs.some((run) => run[field] == null) ? null : runs.reduce((sum, run) => sum + run[field], 0);
 }
@@ -24,7 +26,7 @@ export function raceBadge(runs) {
 const COLUMNS = [
   { title: "Race", cell: ({ id }) => h("a.id", { href: raceLink(id), title: id }, id) },
   { title: "Status", cell: ({ runs }) => raceBadge(runs) },
-  { title: "Winner", kind: ".wide", cell: (race) => winnerOf(race)?.agentId ?? ABSENT },
+  { title: "Winner", kind: ".wide", cell: (race) => winnerName(winnerOf(race)) },
   { title: "Runs", kind: ".number.wide", cell: ({ runs }) => count(runs.length) },
   { title: "Cost", kind: ".number", cell: ({ runs }) => usd(total(runs, "costUsd")) },
   { title: "Submitted", kind: ".number.wide.quiet", cell: ({ runs }) => since(runs[0].submittedAt) },
