@@ -37,6 +37,13 @@ def test_importing_runyard_or_listing_commands_loads_no_web_framework():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
+def test_filters_take_the_spellings_of_the_client(http):
+    for name in "ab":
+        http.post("/v1/runs", json=SPEC | {"runId": name, "agentId": name, "labels": {"tenant": name}})
+    for query in ("agent_id=a", "labels=tenant=a"):
+        assert [run["runId"] for run in http.get(f"/v1/runs?{query}").json()["items"]] == ["a"]
+
+
 @pytest.mark.parametrize("run_id", ["plain", "a/b/events", "100%2F", "ü ?#&+😀", "/", "../x"])
 def test_a_run_of_any_id_is_submitted_read_cancelled_retried_and_deleted(http, run_id):
     path = f"/v1/runs/{quote(run_id, safe='')}"

@@ -86,7 +86,7 @@ def test_the_dashboard_and_health_need_no_token_and_allow_nothing_from_elsewhere
     assert assets
     for path in ("/", "/healthz", "/readyz", *assets):
         response = guarded.get(path)
-        assert response.status_code == 200
+        assert response.status_code == guarded.head(path).status_code == 200
         policy = response.headers["content-security-policy"]
         assert "default-src 'self'" in policy
         assert {word for rule in policy.split(";") for word in rule.split()[1:]} == {"'self'", "'none'"}

@@ -54,6 +54,7 @@ async def submit_run(request: Request, response: Response, yard: Yard) -> shapes
 
 @router.get("/runs")
 async def list_runs(
+    request: Request,
     yard: Yard,
     status: Annotated[list[str], Query(default_factory=list, description="Repeated, or with commas.")],
     label: Annotated[list[str], Query(default_factory=list, description="KEY=VALUE. All must match.")],
@@ -63,7 +64,11 @@ async def list_runs(
 ) -> RunPage:
     """Newest first."""
     statuses = [name for names in status for name in names.split(",")]
-    return await yard.runs(statuses or None, agent_id, _labels(label), limit, cursor)
+    # The client's spellings count too: a filter that is ignored would list everyone's runs.
+    query = request.query_params
+    agent_id = agent_id or query.get("agent_id")
+    labels = _labels([*label, *query.getlist("labels")])
+    return await yard.runs(statuses or None, agent_id, labels, limit, cursor)
 
 
 @readable_router.get("/runs/{runId}", openapi_extra=ALSO_BY_READ_TOKEN)

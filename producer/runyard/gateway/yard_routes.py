@@ -100,12 +100,14 @@ async def get_metrics(yard: Yard) -> Response:
     return Response(await scrape(yard), media_type=CONTENT_TYPE)
 
 
+@health_router.head("/healthz", include_in_schema=False)
 @health_router.get("/healthz")
 async def check_alive() -> shapes.Health:
     """The process answers."""
     return shapes.Health(status="ok")
 
 
+@health_router.head("/readyz", include_in_schema=False)
 @health_router.get("/readyz")
 async def check_ready(yard: Yard) -> shapes.Health:
     """Redis answers too."""
