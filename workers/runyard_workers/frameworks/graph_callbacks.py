@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import inspect
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
@@ -20,12 +23,9 @@ from runyard_workers.frameworks.graph_text import GraphText
 from runyard_workers.services import RunServices
 from runyard_workers.stopping import Aborted
 
-# Through these the handlers also reach a call that was given callbacks of its own.
-_HANDLERS: list[ContextVar[BaseCallbackHandler | None]] = [
-    ContextVar(f"runyard_{name}", default=None) for name in ("awaiting", "following")
-]
-for _variable in _HANDLERS:
-    register_configure_hook(_variable, inheritable=True)
+# Through this the handler also reaches a call that was given callbacks of its own.
+_HANDLER: ContextVar[BaseCallbackHandler | None] = ContextVar("runyard_handler", default=None)
+register_configure_hook(_HANDLER, inheritable=True)
 
 
 class RunStopped(RunyardError):
@@ -38,7 +38,7 @@ class RunStopped(RunyardError):
 
 
 class GraphCalls:
-    """The calls of one attempt. Only `is_open`, `is_on_loop` and `soon` are for other threads."""
+    """The calls of one attempt. Only `is_closed`, `is_on_loop` and `soon` are for other threads."""
 
     def __init__(self, services: RunServices) -> None:
         self.text = GraphText(services)
@@ -50,14 +50,13 @@ class GraphCalls:
 
     @contextlib.asynccontextmanager
     async def metering(self) -> AsyncIterator[list[BaseCallbackHandler]]:
-        handlers: list[BaseCallbackHandler] = [_Awaiting(self), _Following(self)]
-        for variable, handler in zip(_HANDLERS, handlers, strict=True):
-            variable.set(handler)
+        handler = _Handler(self)
+        _HANDLER.set(handler)
         # A node may be slow to stop, and the run's result must not wait for it to count the calls.
         watcher = asyncio.create_task(self._services.host.signal.wait())
         watcher.add_done_callback(lambda _: self._close())
         try:
-            yield handlers
+            yield [handler]
         finally:
             watcher.cancel()
             self._close()
@@ -70,9 +69,6 @@ class GraphCalls:
             return asyncio.get_running_loop() is self.loop
         except RuntimeError:
             return False
-
-    def is_open(self, call_id: UUID) -> bool:
-        return call_id in self._calls
 
     def soon(self, action: Callable[..., None], *arguments: Any) -> None:
         if self.is_on_loop:
@@ -125,47 +121,48 @@ class GraphCalls:
 
 
 class _Handler(BaseCallbackHandler):
+    """One handler does it all, because LangChain loses the order of handlers when it merges configs."""
+
     raise_error = True
     run_inline = True
 
     def __init__(self, calls: GraphCalls) -> None:
         self._calls = calls
 
-
-class _Awaiting(_Handler):
-    """Takes the hold of an async call.
-
-    For a sync call LangChain runs a coroutine on a loop of its own and drops its error, so it could refuse
-    nothing. `_Following` comes second, and takes the holds that this one has not.
-    """
-
     @property
-    def ignore_chat_model(self) -> bool:
-        return not self._calls.is_on_loop
+    def on_chat_model_start(self) -> Callable[..., Any]:
+        """An async call must await its hold, but for a sync call LangChain drops a coroutine's error.
 
-    async def on_chat_model_start(
+        Only the dispatcher that asks for the method tells the two apart.
+        """
+        is_awaited = sys._getframe(1).f_code.co_flags & inspect.CO_COROUTINE
+        return self._await_hold if is_awaited else self._block_for_hold
+
+    async def _await_hold(
+        self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **about: Any
+    ) -> None:
+        about["serialized"] = serialized
+        if self._calls.is_on_loop:
+            await self._calls.open(run_id, messages[0], about)
+        else:
+            await asyncio.wrap_future(self._open_from_thread(run_id, messages[0], about))
+
+    def _block_for_hold(
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **about: Any
     ) -> None:
         if self._calls.is_on_loop:
-            await self._calls.open(run_id, messages[0], about | {"serialized": serialized})
-
-
-class _Following(_Handler):
-    def on_chat_model_start(
-        self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *, run_id: UUID, **about: Any
-    ) -> None:
-        calls = self._calls
-        if calls.is_closed:
-            raise RunStopped
-        if calls.is_open(run_id):
-            return
-        if calls.is_on_loop:
             raise ConfigurationError(
                 "An async node made a blocking model call, which would stall every run on this worker. "
                 "Use `await model.ainvoke(...)`, or make the node a plain `def`."
             )
-        opening = calls.open(run_id, messages[0], about | {"serialized": serialized})
-        asyncio.run_coroutine_threadsafe(opening, calls.loop).result()
+        self._open_from_thread(run_id, messages[0], about | {"serialized": serialized}).result()
+
+    def _open_from_thread(
+        self, call_id: UUID, messages: list[BaseMessage], about: dict[str, Any]
+    ) -> Future[None]:
+        if self._calls.is_closed:
+            raise RunStopped
+        return asyncio.run_coroutine_threadsafe(self._calls.open(call_id, messages, about), self._calls.loop)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
         if self._calls.is_closed:
