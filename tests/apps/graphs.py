@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langgraph.channels.delta import DeltaChannel
+from langgraph.config import get_config
 from langgraph.graph import START, StateGraph
 
 from runyard_workers import Runtime
@@ -31,6 +32,8 @@ class Inner(TypedDict):
 def trace(state, name):
     with Path(state["traces"], "trace").open("a") as file:
         file.write(f"{name}\n")
+    with Path(state["traces"], "keys").open("a") as file:
+        file.write(f"{get_config()['configurable']['ctx'].idempotency_key}\n")
 
 
 def is_shut(state, name):

@@ -49,6 +49,8 @@ def test_a_graph_survives_kill_9_and_a_stop(yard, redis, redis_url, start_worker
     assert result.data["deltas"] == ["first", "quick", "last"]
     once = dict.fromkeys(("first", "quick", "inner_1", "sync_1", "last"), 1)
     assert traced() == once | {"inner_2": 2, "sync_2": 2}
+    # A node that ran twice had the same key both times.
+    assert sorted(Counter((tmp_path / "keys").read_text().split()).values()) == sorted(traced().values())
     events = list(run.events())
     assert_whole_log(events)
     assert (types(events).count("resumed"), result.attempts) == (2, 1)

@@ -1,6 +1,6 @@
 import pytest
 
-from runyard_workers import BackendResult, RunAdapter, run_agent
+from runyard_workers import BackendResult, RunAdapter, RunContext, run_agent
 from runyard_workers.frameworks.adapter import MAX_CHECKPOINT_BYTES
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -60,3 +60,17 @@ async def test_a_checkpoint_that_cannot_be_stored_says_why(runtime, size, says):
         await Toy().checkpoint(ctx, bytes(size) or {"open": open})
 
     assert says in (await run(runtime, body)).error
+
+
+async def test_sub_runs_after_a_restore_are_new_ones(runtime):
+    child, ids = {"prompt": "Hi", "provider": "mock"}, []
+
+    async def body(prepared, ctx):
+        ids.append((await ctx.run_child(child)).run_id)
+        await Toy().checkpoint(ctx, 1)
+        resumed = RunContext(ctx._services, ctx.idempotency_key)
+        await Toy().restore(resumed)
+        ids.append((await resumed.run_child(child)).run_id)
+        return BackendResult()
+
+    assert ((await run(runtime, body)).error, len(set(ids))) == (None, 2)

@@ -1,18 +1,21 @@
 """Real graphs and LangChain's real chat models, against the mock server."""
 
 import asyncio
-from typing import TypedDict
+import json
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 import pytest
 from langchain_anthropic import ChatAnthropic
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.types import interrupt
 
 from runyard import ConfigurationError
-from runyard_workers import Deny, run_agent
+from runyard_workers import Deny, Runtime, run_agent
 from runyard_workers.frameworks.langgraph import LangGraphBackend
 from runyard_workers.mock import Reply, ToolUse
 from tests.support.runs import watched_text
@@ -44,7 +47,8 @@ def side_by_side(*nodes, state=MessagesState):
 
 
 async def run(runtime, builder, on_kill_signal=None, **fields):
-    runtime.add_backend(LangGraphBackend("graph", builder.compile()))
+    graph = builder.compile() if isinstance(builder, StateGraph) else builder
+    runtime.add_backend(LangGraphBackend("graph", graph))
     return await run_agent({"prompt": "Hello", "runtimeId": "graph", **fields}, runtime, None, on_kill_signal)
 
 
@@ -172,3 +176,82 @@ async def test_an_interrupt_is_no_success(runtime):
 def test_a_graph_must_be_compiled():
     with pytest.raises(ConfigurationError, match="compile"):
         LangGraphBackend("graph", StateGraph(MessagesState))
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+async def test_a_prebuilt_agent_is_metered_in_any_order_of_callbacks(provider):
+    @tool
+    def look_up() -> str:
+        """Look it up."""
+        return "found"
+
+    # Its bound model merges the callbacks through a set, so their order differs from run to run.
+    graph = create_react_agent(claude(), [look_up])
+    provider.script = lambda call: Reply("Done.")
+    results = await asyncio.gather(*(run(Runtime(), graph) for _ in range(12)))
+    assert {(result.error, result.usage.calls) for result in results} == {(None, 1)}
+    assert sum(result.tokens_spent for result in results) == provider.bill.total_tokens
+
+
+async def test_calls_on_a_nodes_own_loop_wait_for_each_other(provider, runtime):
+    def node(state):
+        return {"messages": asyncio.run(claude().abatch(["a", "b"]))}
+
+    provider.script = lambda call: Reply("Done.")
+    async with asyncio.timeout(30):
+        result = await run(runtime, side_by_side(node), agent={"costCeiling": 500})
+    assert (result.error, result.tokens_spent) == (None, provider.bill.total_tokens)
+
+
+class Answer(TypedDict):
+    answer: Any
+
+
+async def test_the_data_is_the_output_schema_and_nodes_get_their_context(runtime):
+    class Working(Answer):
+        private: str
+
+    @dataclass
+    class Context:
+        user: str
+
+    def node(state, runtime):
+        return {"answer": runtime.context.user, "private": "notes"}
+
+    builder = StateGraph(Working, Context, output_schema=Answer).add_node(node).add_edge(START, "node")
+    agent = {"outputSchema": {"type": "object", "required": ["answer"]}}
+    result = await run(runtime, builder, config={"context": {"user": "Ada"}}, agent=agent)
+    assert result.data == result.output == json.loads(result.text) == {"answer": "Ada"}
+
+
+@pytest.mark.parametrize("messages", [[{"from": "Ada"}], ["sent"], 3])
+async def test_messages_that_are_no_conversation_are_data(runtime, messages):
+    state = TypedDict("state", {"messages": Any})  # noqa: UP013
+    result = await run(runtime, side_by_side(lambda _: {"messages": messages}, state=state))
+    assert (result.error, result.data) == (None, {"messages": messages})
+
+
+async def test_an_entrypoint_of_text_gets_the_prompt_and_gives_the_text(runtime):
+    @entrypoint()
+    def shout(prompt: str) -> str:
+        return prompt.upper()
+
+    assert (await run(runtime, shout)).text == "HELLO"
+
+
+async def test_a_state_that_cannot_be_stored_says_what_to_do(runtime):
+    result = await run(runtime, side_by_side(lambda _: {"answer": object()}, state=Answer))
+    assert "cannot be checkpointed" in result.error
+
+
+async def test_each_node_has_its_own_key_and_sub_runs(runtime):
+    seen = {}
+
+    async def node(state, config):
+        ctx = config["configurable"]["ctx"]
+        children = [await ctx.run_child({"prompt": "Hi", "provider": "mock"}) for _ in range(2)]
+        seen[ctx.idempotency_key] = [child.run_id for child in children]
+
+    assert (await run(runtime, side_by_side(node, node))).error is None
+    assert len(seen) == 2
+    assert seen == {key: [f"{key}-1", f"{key}-2"] for key in seen}

@@ -1,6 +1,7 @@
 """How another framework's run reports as a Runyard run."""
 
 import json
+import struct
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +12,8 @@ from runyard_workers.context import RunContext
 MAX_CHECKPOINT_BYTES = 16 * 1024 * 1024
 
 _BYTES, _JSON = b"b", b"j"
+# Which of those follows, and how many sub-runs had been started.
+_HEADER = struct.Struct("!cI")
 
 
 class RunAdapter:
@@ -41,7 +44,11 @@ class RunAdapter:
         stored = await ctx._services.host.storage.get("state", _key(self, ctx))
         if stored is None:
             return None
-        return stored[1:] if stored.startswith(_BYTES) else json.loads(stored[1:])
+        kind, children = _HEADER.unpack_from(stored)
+        # Else the next sub-run would take the id, and so the result, of one from before the checkpoint.
+        ctx._children = max(ctx._children, children)
+        body = stored[_HEADER.size :]
+        return body if kind == _BYTES else json.loads(body)
 
     async def complete(self, ctx: RunContext) -> dict[str, Any]:
         return await _publish(self, ctx, "complete", None)
@@ -67,7 +74,7 @@ async def store_checkpoint(adapter: RunAdapter, ctx: RunContext, state: Any) -> 
         )
     host = ctx._services.host
     envelope = _announce(adapter, ctx, "checkpoint", None)
-    await host.storage.put("state", _key(adapter, ctx), kind + body)
+    await host.storage.put("state", _key(adapter, ctx), _HEADER.pack(kind, ctx._children) + body)
     return envelope
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -18,6 +18,23 @@ _IMAGE_BLOCKS = ("image", "image_url", "input_image")
 _FILE_BLOCKS = ("file", "document", "input_file")
 # "JVBERi" is "%PDF" in base64.
 _PDF_DATA = re.compile(r"JVBERi[A-Za-z0-9+/=]+")
+
+
+class NotAConversation(Exception):
+    """A state may use the name `messages` for anything."""
+
+
+def last_reply(messages: Any) -> str | None:
+    """The text of the last message, if it is the model's."""
+    if not messages:
+        return None
+    if not isinstance(messages, list | tuple) or isinstance(messages[-1], str):
+        raise NotAConversation
+    try:
+        [last] = convert_to_messages(messages[-1:])
+    except (ValueError, NotImplementedError):
+        raise NotAConversation from None
+    return str(last.text) if isinstance(last, AIMessage) else None
 
 
 def to_langchain(conversation: Sequence[Message]) -> list[BaseMessage]:

@@ -17,6 +17,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from runyard_shared.errors import ConfigurationError
 from runyard_workers.context import RunContext
 from runyard_workers.frameworks.adapter import RunAdapter, store_checkpoint
 from runyard_workers.tools.user_code import in_background
@@ -105,7 +106,7 @@ class GraphSaver(BaseCheckpointSaver[int]):
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> None:
         parent, own_id = config["configurable"].get("checkpoint_id"), checkpoint["id"]
-        record = [self.serde.dumps_typed(checkpoint), self.serde.dumps_typed(metadata), parent]
+        record = [self._dump(checkpoint), self._dump(metadata), parent]
         with self._changing:
             space = self._space(config)
             # A delta channel's value is rebuilt from the writes of earlier steps.
@@ -124,7 +125,7 @@ class GraphSaver(BaseCheckpointSaver[int]):
             for position, (channel, value) in enumerate(writes):
                 index = WRITES_IDX_MAP.get(channel, position)
                 if index < 0 or f"{task_id} {index}" not in kept:
-                    write = [task_path, task_id, index, channel, self.serde.dumps_typed(value)]
+                    write = [task_path, task_id, index, channel, self._dump(value)]
                     kept[f"{task_id} {index}"] = write
             self._is_saved = False
 
@@ -148,6 +149,15 @@ class GraphSaver(BaseCheckpointSaver[int]):
 
     def _space(self, config: RunnableConfig) -> dict[str, Any]:
         return self._spaces.setdefault(_namespace(config), {"last": None, "checkpoints": {}, "writes": {}})
+
+    def _dump(self, value: Any) -> tuple[str, bytes]:
+        try:
+            return self.serde.dumps_typed(value)
+        except TypeError as error:
+            raise ConfigurationError(
+                f"The graph's state cannot be checkpointed ({error}). Keep such a value out of the state, or "
+                "in an UntrackedValue channel, or compile the graph with a checkpointer whose serde takes it."
+            ) from None
 
     def _load(self, typed: Sequence[Any]) -> Any:
         return self.serde.loads_typed((typed[0], typed[1]))

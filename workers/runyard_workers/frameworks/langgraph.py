@@ -17,8 +17,8 @@ from runyard_workers.frameworks.adapter import RunAdapter
 
 try:
     from langchain_core.callbacks import BaseCallbackHandler
-    from langchain_core.messages import AIMessage, convert_to_messages
     from langchain_core.runnables.config import var_child_runnable_config
+    from langgraph.constants import START
     from langgraph.pregel import Pregel
 except ImportError as missing:
     raise ImportError(
@@ -26,7 +26,8 @@ except ImportError as missing:
     ) from None
 
 from runyard_workers.frameworks.graph_callbacks import GraphCalls
-from runyard_workers.frameworks.graph_messages import to_data, to_langchain
+from runyard_workers.frameworks.graph_context import GraphContext
+from runyard_workers.frameworks.graph_messages import NotAConversation, last_reply, to_data, to_langchain
 from runyard_workers.frameworks.graph_saver import GraphSaver
 
 __all__ = ["LangGraphBackend"]
@@ -57,7 +58,7 @@ class LangGraphBackend(RunAdapter):
         calls = GraphCalls(ctx._services)
         try:
             async with calls.metering() as handlers:
-                result = self._result(await self._stream(ctx, saver, handlers))
+                result = self._result(ctx, await self._stream(ctx, saver, handlers))
         except Exception as error:
             await self.error(ctx, error)
             raise
@@ -71,10 +72,13 @@ class LangGraphBackend(RunAdapter):
         # A run that a node of another graph started is no subgraph of it.
         var_child_runnable_config.set(None)
         graph = self._graph.copy({"checkpointer": saver}).with_config(
-            {"callbacks": handlers, "configurable": {"thread_id": ctx.run.run_id, "ctx": ctx}}
+            {"callbacks": handlers, "configurable": {"thread_id": ctx.run.run_id, "ctx": GraphContext(ctx)}}
         )
         given = None if saver.has_begun else self._input(ctx)
-        parts: Any = graph.astream(given, stream_mode=_STREAMS, subgraphs=True, durability="sync")
+        context = copy.deepcopy(ctx.run.config.get("context")) if isinstance(ctx.run.config, dict) else None
+        parts: Any = graph.astream(
+            given, context=context, stream_mode=_STREAMS, subgraphs=True, durability="sync"
+        )
         state, is_interrupted = None, False
         async with contextlib.aclosing(parts):
             async for namespace, mode, data in parts:
@@ -101,22 +105,43 @@ class LangGraphBackend(RunAdapter):
             if not node.startswith("__"):
                 await self.emit(ctx, {"node": node, "path": path, **_shown(ctx, "update", update)})
 
-    def _input(self, ctx: RunContext) -> dict[str, Any]:
+    def _input(self, ctx: RunContext) -> dict[str, Any] | str:
         run, channels = ctx.run, self._graph.channels
+        prompt = fill(run.prompt, (run.lead or {}) | (run.input or {}))
+        if getattr(channels.get(START), "ValueType", None) is str:
+            return prompt
         given = copy.deepcopy(run.input or {})
         if "prompt" in channels:
-            given.setdefault("prompt", fill(run.prompt, (run.lead or {}) | (run.input or {})))
+            given.setdefault("prompt", prompt)
         if "messages" in channels:
             given["messages"] = to_langchain(ctx.messages)
         return given
 
-    def _result(self, state: Any) -> BackendResult:
-        if not isinstance(state, Mapping):
-            return BackendResult(data=None if state is None else {"output": to_data(state)})
-        last = convert_to_messages(list(state.get("messages") or ())[-1:])
-        text = str(last[0].text) if last and isinstance(last[0], AIMessage) else None
-        rest = {name: value for name, value in state.items() if name != "messages"}
-        return BackendResult(text=text, data=to_data(rest) or None)
+    def _result(self, ctx: RunContext, state: Any) -> BackendResult:
+        if state is None:
+            return BackendResult()
+        if isinstance(state, Mapping):
+            text, data = self._outputs(state)
+            output = data.get("structured_response", data if text is None else None)
+        else:
+            output = to_data(state)
+            text, data = output if isinstance(state, str) else None, {"output": output}
+            output = output if text is None else None
+        # The schema is checked against the text.
+        if output is not None and ctx._services.plan.agent.output_schema is not None:
+            text = json.dumps(output, ensure_ascii=False)
+        return BackendResult(text=text, data=data or None)
+
+    def _outputs(self, state: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        """The stream shows every channel, also those that the graph's output schema keeps private."""
+        public = self._graph.output_channels
+        kept = {name: value for name, value in state.items() if isinstance(public, str) or name in public}
+        try:
+            text = last_reply(state.get("messages"))
+        except NotAConversation:
+            return None, to_data(kept)
+        kept.pop("messages", None)
+        return text, to_data(kept)
 
 
 def _shown(ctx: RunContext, name: str, value: Any) -> dict[str, Any]:
