@@ -12,6 +12,8 @@ import pytest
 from runyard import ConfigurationError, InvalidRun, prepare
 from runyard_workers import Runtime, ToolCall, run_agent
 from runyard_workers.mock import Reply, ToolUse
+from runyard_workers.tools import mcp_servers
+from runyard_workers.tools.mcp_config import McpConfig
 from tests.support.paths import ROOT
 from tests.support.runs import first, spec
 from tests.support.waiting import wait_until
@@ -122,7 +124,7 @@ def http_server(traces, port):
         process.wait()
 
 
-async def test_http_sends_headers_and_outlives_a_restart(provider, tmp_path):
+async def test_http_sends_headers_and_outlives_a_restart(provider, tmp_path, monkeypatch):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -132,11 +134,15 @@ async def test_http_sends_headers_and_outlives_a_restart(provider, tmp_path):
     with http_server(tmp_path, port):
         assert await call(runtime, "leak", fail=False) == "got [hidden]"
         assert "outcome is unknown" in await call(runtime, "crash_once", name="once")
-    down = await run_agent(spec(), runtime)
+    with monkeypatch.context() as patch:
+        patch.setattr(mcp_servers, "PAUSES", (0, 0))
+        down = await run_agent(spec(), runtime)
     assert (down.error_code, provider.calls) == ("mcp_unavailable", [])
+    provider.script = calling(("calc__add", {"a": 1, "b": 1}))
+    early = asyncio.create_task(run_agent(spec(), runtime))
+    assert not (await asyncio.wait([early], timeout=0.3))[0]
     with http_server(tmp_path, port):
-        provider.script = calling(("calc__add", {"a": 1, "b": 1}))
-        assert (await run_agent(spec(), runtime)).ok
+        assert (await early).ok
     assert provider.calls[-1].tool_results[0] == "2"
 
 
@@ -218,3 +224,12 @@ def test_a_worker_asks_for_approval_keeps_secrets_and_leaves_no_process(yard, mo
     assert "using [hidden]" in worker.log
     assert SECRET not in f"{worker.log} {list(run.events())} {run.transcript()}"
     assert [is_alive(pid) for pid in traced(tmp_path, "started")] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("GIT_AUTHOR_NAME", "Ada Byron"), ("AUTHORIZATION", "[hidden]"), ("X_AUTH", "[hidden]")],
+)
+def test_an_author_is_no_secret(name, shown):
+    config = McpConfig("git", None, ["git"], {name: "Ada Byron"}, None, {}, 60, 30, False, False)
+    assert config.without_secrets("Ada Byron") == shown

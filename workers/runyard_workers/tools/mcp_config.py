@@ -15,7 +15,7 @@ Selection = bool | Sequence[str]
 """All of a server's tools, none, or those with these names or globs."""
 
 _LONGEST_NAME = 32
-_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|secret|pass|auth(?!ors?(?![a-z]))|credential|cookie", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Hiding "1" or "true" wherever it occurs would make text unreadable.

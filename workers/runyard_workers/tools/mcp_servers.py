@@ -1,6 +1,7 @@
 """A runtime's MCP servers: which of them a run needs, and the connections that runs share."""
 
 import asyncio
+import time
 from collections.abc import Container, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from runyard_shared.errors import ConfigurationError, RunyardError
 from runyard_shared.wire.messages import ToolDefinition
 from runyard_workers.tools.mcp_config import McpConfig
-from runyard_workers.tools.mcp_tool import McpTool, NotSent, is_glob, tools_from
+from runyard_workers.tools.mcp_tool import PAUSES, McpTool, NotSent, is_glob, tools_from
 
 if TYPE_CHECKING:
     from runyard_workers.tools.mcp_connection import Connection
@@ -68,12 +69,17 @@ class _Server:
         return None
 
     async def _list(self) -> list[ToolDefinition]:
-        was_connected = any(connection.is_usable for connection in self._on_this_loop())
-        try:
-            return await self._connection().list_tools()
-        except NotSent:
-            if not was_connected:
-                raise
+        """A server that has been up may be restarting, which must not end a run that resumes just then."""
+        pauses = () if self._listing is None else PAUSES[1:]
+        started = time.monotonic()
+        for tries, pause in enumerate(pauses):
+            try:
+                return await self._connection().list_tools()
+            except NotSent:
+                # One that hangs gets a single new connection.
+                if tries and time.monotonic() - started > self.config.connect_timeout:
+                    raise
+            await asyncio.sleep(pause)
         return await self._connection().list_tools()
 
     async def _send(self, tool: str, arguments: dict[str, Any]) -> str:

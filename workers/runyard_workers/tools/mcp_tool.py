@@ -22,7 +22,7 @@ Send = Callable[[str, dict[str, Any]], Awaitable[str]]
 
 _LONGEST_NAME = 64
 # Before each try. Together they outlast a quick restart.
-_PAUSES = (0, 0.1, 0.5, 2)
+PAUSES = (0, 0.1, 0.5, 2)
 _MOST_CUTS = 2
 
 
@@ -60,7 +60,7 @@ class McpTool:
     async def call(self, arguments: dict[str, Any], ctx: RunContext | None) -> str:
         await self._validate(arguments)
         cuts = 0
-        for pause in _PAUSES:
+        for pause in PAUSES:
             await asyncio.sleep(pause)
             try:
                 return await self._send(self.bare_name, arguments)
