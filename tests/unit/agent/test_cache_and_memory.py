@@ -6,6 +6,7 @@ import pytest
 
 from runyard import InvalidArgument
 from runyard_workers.local.services import MemoryStorage
+from runyard_workers.tools.knowledge import recall
 from runyard_workers.workspace import cache as cache_module
 from runyard_workers.workspace.cache import Cache
 from runyard_workers.workspace.memory import Memory
@@ -71,3 +72,11 @@ async def test_a_full_memory_can_still_replace_and_forget():
     await memory.keep("line\nbreak", "fits")
     notes = await memory.notes()
     assert (len(notes), notes["0"], notes["line break"], "1" in notes) == (200, "newer", "fits", False)
+
+
+async def test_a_question_recalls_the_notes_with_its_words():
+    memory = Memory(MemoryStorage(), "agent")
+    await memory.keep("drink", "Likes tea.")
+    await memory.keep("pet", "Owns one cat.")
+    ctx = SimpleNamespace(_services=SimpleNamespace(memory=memory))
+    assert await recall(ctx, "Coffee, or tea?") == "drink: Likes tea."

@@ -275,3 +275,17 @@ async def test_the_scratch_keeps_bytes_and_has_limits(use, runtime):
         return await files.read_text("big0")
 
     assert await use(("probe",), mode="vfs-only") == ["replacing still works"]
+
+
+@pytest.mark.parametrize("mode", ["vfs-scratch", "disk"])
+async def test_no_name_is_both_a_file_and_a_folder(use, work, mode):
+    (work / "a.txt").write_text("old")
+    below, folder, kept, listed = await use(write("a.txt/b/c"), write("dir/"), read("a.txt"), LIST, mode=mode)
+    assert ("cannot be" in below, "names a folder" in folder, kept, listed) == (True, True, "old", "a.txt")
+
+
+async def test_a_glob_takes_alternatives(use):
+    files = dict.fromkeys(["a.js", "src/b.ts", "c.py", "{d}.py"], "")
+    globs = "**/*.{js,ts}", "{d}.py", "{a,b}" * 30
+    some, plain, many = await use(*(("list_files", {"glob": one}) for one in globs), files=files)
+    assert (some, plain, "alternatives" in many) == ("a.js\nsrc/b.ts", "{d}.py", True)

@@ -1,5 +1,6 @@
 """The built-in tools that read, write, edit and list files. Their docstrings are what the model reads."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import partial
 from posixpath import basename
@@ -15,6 +16,8 @@ from runyard_workers.workspace.paths import TooManyFiles, clean_path, prefix_of
 
 MAX_READ_CHARACTERS = 100_000
 MAX_SHOWN_PATHS = 1000
+_MOST_GLOBS = 64
+_ALTERNATIVES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 LineNumber = Annotated[int, Field(ge=1)]
 
@@ -95,7 +98,7 @@ async def matching_files(ctx: RunContext, path: str, glob: str | None) -> list[s
 
 def _matching(paths: list[str], prefix: str, glob: str) -> list[str]:
     # `*` crosses folders here, so `**/` only needs to be able to stand for nothing.
-    globs = {glob.removeprefix("./"), glob.removeprefix("./").replace("**/", "")}
+    globs = {form for one in _expanded(glob.removeprefix("./")) for form in (one, one.replace("**/", ""))}
     return [
         path
         for path in paths
@@ -105,6 +108,22 @@ def _matching(paths: list[str], prefix: str, glob: str) -> list[str]:
             for one in globs
         )
     ]
+
+
+def _expanded(glob: str) -> list[str]:
+    """`*.{js,ts}` is `*.js` and `*.ts`."""
+    done: list[str] = []
+    waiting = [glob]
+    while waiting:
+        one = waiting.pop()
+        if braces := _ALTERNATIVES.search(one):
+            choices = braces[1].split(",", _MOST_GLOBS)
+            waiting += (one[: braces.start()] + choice + one[braces.end() :] for choice in choices)
+        else:
+            done.append(one)
+        if len(done) + len(waiting) > _MOST_GLOBS:
+            raise ToolError(f"The glob has over {_MOST_GLOBS} alternatives. Simplify it.")
+    return done
 
 
 def _excerpt(content: str, first: int, last: int | None) -> str:

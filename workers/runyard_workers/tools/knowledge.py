@@ -1,5 +1,7 @@
 """The built-in tools for memory and skills. Their docstrings are what the model reads."""
 
+import string
+
 from runyard_shared.errors import unknown_name
 from runyard_workers.context import RunContext
 from runyard_workers.tools.function import ToolError
@@ -29,7 +31,7 @@ async def recall(ctx: RunContext, query: str = "") -> str:
     notes = await ctx._services.memory.notes()
     if not notes:
         return "There are no notes."
-    words = query.casefold().split()
+    words = [word.strip(string.punctuation) or word for word in query.casefold().split()]
     lines = [f"{key}: {note}" for key, note in notes.items()]
     found = [line for line in lines if not words or any(word in line.casefold() for word in words)]
     return "\n".join(found) or f"No note matches. The keys are: {', '.join(notes)}."

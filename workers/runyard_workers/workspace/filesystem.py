@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import PurePosixPath
 
 from runyard_shared.wire.spec import PreparedRun
 from runyard_workers.protocols import Storage
@@ -34,12 +35,14 @@ class Filesystem:
 
     async def write(self, path: AnyPath, data: str | bytes) -> None:
         """Creates or replaces the file, and the folders above it. Text is stored as UTF-8."""
+        if isinstance(path, str) and path.endswith("/"):
+            raise FileError(f"{path!r} names a folder. Write a file in it, and the folder is created.")
         path, data = clean_path(path), _as_bytes(data)
         async with self._turn:
             if self._writable_disk is not None:
                 await call_maybe_sync(self._writable_disk.write, path, data)
-            elif self._disk is not None and await call_maybe_sync(self._disk.kind, path) == "folder":
-                raise paths.is_a_folder(path)
+            elif self._disk is not None:
+                await call_maybe_sync(_check_can_overlay, self._disk, path)
             await self._keep(path, data)
 
     async def update(self, path: AnyPath, change: Callable[[bytes], str | bytes]) -> None:
@@ -114,6 +117,15 @@ def put_on_disk(disk: Disk, files: dict[str, str]) -> None:
     """A spec's `files`, in `disk` mode. It blocks."""
     for path, content in files.items():
         disk.write(clean_path(path), content.encode())
+
+
+def _check_can_overlay(disk: Disk, path: str) -> None:
+    """The scratch may hide a file with a file, but no name may be both a file and a folder."""
+    if disk.kind(path) == "folder":
+        raise paths.is_a_folder(path)
+    for parent in map(str, PurePosixPath(path).parents):
+        if disk.kind(parent) == "file":
+            raise paths.below_a_file(path, parent)
 
 
 def _as_bytes(data: object) -> bytes:

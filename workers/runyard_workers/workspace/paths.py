@@ -59,5 +59,9 @@ def outside(path: str) -> FileError:
     return FileError(f"{path!r} is outside the workspace. Give a relative path that stays inside it.")
 
 
+def below_a_file(path: str, file: str) -> FileError:
+    return FileError(f"{path!r} cannot be written, because {file!r} is a file.")
+
+
 def is_a_folder(path: str) -> FileError:
     return FileError(f"{path!r} is a folder, not a file.")

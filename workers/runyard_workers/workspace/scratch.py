@@ -33,7 +33,7 @@ class Scratch:
             if name.startswith(f"{path}/"):
                 raise paths.is_a_folder(path)
             if path.startswith(f"{name}/"):
-                raise FileError(f"{path!r} cannot be written, because {name!r} is a file.")
+                raise paths.below_a_file(path, name)
         if not await self._written.put(path, data):
             raise FileError(
                 f"{path!r} was not written: a run's scratch holds at most {MAX_FILES:,} files and "
