@@ -1,5 +1,6 @@
 """A support chat in which a person approves large refunds."""
 
+import contextlib
 import uuid
 
 from runyard import Client, RunHandle
@@ -58,7 +59,7 @@ def follow(run: RunHandle) -> None:
 def main() -> None:
     session = str(uuid.uuid4())
     print("Ask about order A-1001 or A-1002. An empty line ends the chat.")
-    with Client() as yard:
+    with Client() as yard, contextlib.suppress(EOFError, KeyboardInterrupt):
         while message := input("you: ").strip():
             follow(yard.submit({"prompt": message, "agentId": "support", "sessionId": session}))
 

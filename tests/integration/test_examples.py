@@ -27,7 +27,7 @@ def using(name, **arguments):
 def test_support_chat(fleet):
     refund = using("refund", order_id="A-1001", amount=240)
     fleet.mock.script = [using("get_order", order_id="A-1001"), refund, Reply("No."), refund, Reply("Sent.")]
-    shown = run_example("support_chat", fleet.mock, fleet.url, "Refund A-1001\nn\nPlease\ny\n\n")
+    shown = run_example("support_chat", fleet.mock, fleet.url, "Refund A-1001\nn\nPlease\ny\n")
     assert (shown.count("Approve refund"), "agent: Sent." in shown) == (2, True)
     results = [result for call in fleet.mock.calls for result in call.tool_results]
     assert ("Espresso" in results[0], "declined" in results[1]) == (True, True)
