@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from urllib.parse import quote
 
 import pytest
 from celery import Celery
@@ -159,17 +160,21 @@ def test_celerys_own_commands_see_the_worker(fleet, node):
     assert tasks == {node: ["runyard.run", "runyard.submit"]}
 
 
-def test_a_click_on_terminate_cancels_the_run(fleet, flower, page):  # noqa: F811
+def test_a_click_on_terminate_cancels_that_run_whatever_its_id(fleet, flower, page):  # noqa: F811
     fleet.mock.script = [Reply("Half a reply", wait_for=NEVER, wait_after=1)]
-    run = fleet.yard.submit(spec())
+    bystander = fleet.yard.submit(spec(runId="order", delayMs=600_000))
+    run = fleet.yard.submit(spec(runId="order#2 ü/<'?%41"))
+    in_url = quote(run.id, safe="")
     first(run, "text_delta")
-    flower.task(run.id, "STARTED")
-    page.goto(f"{flower.url}/task/{run.id}")
+    flower.task(in_url, "STARTED")
+    page.goto(f"{flower.url}/task/{in_url}")
     page.get_by_role("button", name="Terminate").click()
 
     assert run.result(30).kill_reason == "user_abort"
+    assert bystander.status() == "queued"
+    bystander.cancel()
     fleet.mock.wait_until(lambda: fleet.mock.open_streams == 0)
-    flower.task(run.id, "REVOKED")
+    flower.task(in_url, "REVOKED")
     page.goto(f"{flower.url}/tasks")
-    row = page.get_by_role("row").filter(has=page.locator(f'a[href$="{run.id}"]')).inner_text()
+    row = page.get_by_role("row").filter(has=page.locator('a[href*="order%23"]')).inner_text()
     assert all(fact in row for fact in ("REVOKED", "user_abort", "claude-sonnet", "tokensSpent", "costUsd"))

@@ -5,10 +5,14 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
+from celery import Celery
+from flower.options import options as flower_options
 
-from runyard import Client
+from runyard import Client, RedisUnavailable
+from runyard_workers.celery_app.flower import events
 from runyard_workers.commands.child_process import ChildProcess
 from runyard_workers.commands.private_redis import claimable_port, find_server
 from runyard_workers.mock import Reply
@@ -18,6 +22,7 @@ from tests.support.flower import FlowerProcess, basic, fetch
 from tests.support.paths import ROOT
 from tests.support.redis_servers import DurableRedis
 from tests.support.runs import STANDARD_APP, first, spec
+from tests.support.store import Owner
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.real_redis
@@ -93,20 +98,56 @@ def test_a_run_is_followed_through_a_handover_a_crash_and_a_plain_celery_worker(
 
 
 def test_it_makes_up_for_the_events_that_it_missed(yard, redis, redis_url, tmp_path):
-    run = yard.submit(spec())
+    def own(run, worker):
+        return Owner(yard._executor, run.id, f"{worker}#1")
+
+    run, moved, deleted, reused = yard.submit_many([spec() for _ in range(4)])
+    first_owner = own(moved, "first@host")
+    own(reused, "first@host").finish()
     with FlowerProcess(redis_url, tmp_path, "--persistent") as flower:
         flower.task(run.id, "PENDING")
+        flower.task(reused.id, "SUCCESS")
+        assert flower.task(moved.id, "STARTED")["worker"] == "first@host"
         flower.process.signal(signal.SIGSTOP)
         for client in redis.client_list("pubsub"):
             if int(client["db"]) == redis.connection_pool.connection_kwargs["db"] and int(client["psub"]):
                 redis.client_kill_filter(_id=client["id"])
         run.cancel()
+        first_owner.crash()
+        own(moved, "second@host")
+        deleted.cancel()
+        deleted.delete()
+        reused.delete()
+        own(yard.submit(spec(runId=reused.id)), "second@host")
         flower.process.signal(signal.SIGCONT)
-        flower.task(run.id, "REVOKED")
+        wait_until(lambda: flower.process.log.count("Caught up") > 1)
+        assert {
+            task["uuid"]: (task["state"], task.get("worker")) for task in flower.call("/api/tasks").values()
+        } == {
+            run.id: ("REVOKED", None),
+            moved.id: ("STARTED", "second@host"),
+            reused.id: ("STARTED", "second@host"),
+        }
         assert flower.process.stop() == 0
     run.delete()
     with FlowerProcess(redis_url, tmp_path, "--persistent") as flower:
         flower.task(run.id, "REVOKED")
+
+
+async def test_it_catches_up_once_redis_answers_reads_again(yard, monkeypatch):
+    run, refusals = yard.submit(spec()), [RedisUnavailable("Redis is loading.")]
+
+    def read(op):
+        if refusals:
+            raise refusals.pop()
+        return yard._executor.run(op)
+
+    monkeypatch.setattr(events, "_SUBSCRIBE_SECONDS", 0)
+    monkeypatch.setattr(events, "_RECONNECT_SECONDS", 0)
+    with Celery(set_as_current=False) as app:
+        heard = events.RunEvents(app, None, SimpleNamespace(run=read), flower_options)
+        await heard._catch_up()
+    assert heard.state.tasks[run.id].state == "PENDING"
 
 
 def test_a_login_guards_it_and_no_page_shows_a_password_of_redis(start_worker, refusing_port, tmp_path):
@@ -149,6 +190,7 @@ def test_a_login_guards_it_and_no_page_shows_a_password_of_redis(start_worker, r
     [
         (["--address", "0.0.0.0"], {"FLOWER_BASIC_AUTH": ""}, "Set FLOWER_BASIC_AUTH"),
         ([], {"FLOWER_BASIC_AUTH": "ops:"}, "USER:PASSWORD, with neither empty"),
+        ([], {"FLOWER_BASIC_AUTH": "ops:sésame"}, "only ASCII"),
         (["--basic-auht=a:b"], {}, "Did you mean --basic-auth?"),
     ],
 )

@@ -34,10 +34,26 @@ class RunState(EventsState):  # type: ignore[misc]
             self._run_event(event)
         # What is left comes from another app's send_task, and its arguments hold the prompt.
 
+    def correct(self, event: dict[str, Any]) -> None:
+        """Takes the store's word for where a run stands, unless its task says the same already."""
+        task = self.tasks.data.get(event["uuid"])
+        if task is not None:
+            state = TASK_EVENT_TO_STATE[event["type"].removeprefix("task-")]
+            if task.state == state and _agrees(task, event):
+                return
+            if task.ready and task.state != state:
+                # Its id was used again, and Celery lets no task leave a final state.
+                self.forget(task.uuid)
+        self.event(event)
+
+    def forget(self, run_id: str) -> None:
+        self.tasks.pop(run_id, None)
+        self.search_engine.remove(run_id)
+
     def _run_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "task-sent":
             # The id of a deleted or expired run can be used again.
-            self.tasks.pop(event["uuid"], None)
+            self.forget(event["uuid"])
         if event["owned"]:
             self._owned_event(event)
         else:
@@ -61,8 +77,15 @@ class RunState(EventsState):  # type: ignore[misc]
         self.search_engine.upsert(task)
 
 
+def _agrees(task: Any, event: dict[str, Any]) -> bool:
+    if event["owned"] and getattr(task.worker, "hostname", None) != event["hostname"]:
+        return False
+    return all(getattr(task, field) == event.get(field) for field in ("kwargs", "exception", "result"))
+
+
 class RunEvents(Events):  # type: ignore[misc]
     state: Any
+    _catching_up: asyncio.Task[None] | None = None
 
     def __init__(self, capp: Any, io_loop: Any, store: Executor, options: Any) -> None:
         super().__init__(
@@ -100,34 +123,52 @@ class RunEvents(Events):  # type: ignore[misc]
     def _after(self, on_ready: Any) -> Any:
         def ready_and_catch_up(*args: Any, **kwargs: Any) -> None:
             on_ready(*args, **kwargs)
-            self.io_loop.add_callback(self._catch_up)
+            self.io_loop.add_callback(self._start_catching_up)
 
         return ready_and_catch_up
+
+    def _start_catching_up(self) -> None:
+        if self._catching_up is not None:
+            self._catching_up.cancel()
+        self._catching_up = asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
         """Events are not stored, so those from before this connection are lost."""
         await asyncio.sleep(_SUBSCRIBE_SECONDS)
+        while True:
+            try:
+                log.info("Caught up with %d run(s).", await self._correct_all())
+                return
+            except RunyardError as error:
+                # A Redis that is still loading its data takes subscribers, and refuses reads.
+                log.warning("Cannot catch up with the store yet: %s", error)
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _correct_all(self) -> int:
         tasks = self.state.tasks.data
         unfinished = [task.uuid for task in tasks.values() if task.name == RUN_TASK and not task.ready]
-        try:
-            listed = await asyncio.to_thread(lambda: list(self._newest_run_ids()))
-            run_ids = list(dict.fromkeys([*reversed(listed), *unfinished]))
-            for first in range(0, len(run_ids), _RUNS_PER_SCRIPT):
-                await self._correct(run_ids[first : first + _RUNS_PER_SCRIPT])
-        except RunyardError as error:
-            log.warning("Cannot catch up with the store: %s", error)
-        else:
-            log.info("Caught up with %d run(s).", len(run_ids))
+        listed = await asyncio.to_thread(lambda: list(self._newest_run_ids()))
+        run_ids = list(dict.fromkeys([*reversed(listed), *unfinished]))
+        for first in range(0, len(run_ids), _RUNS_PER_SCRIPT):
+            await self._correct(run_ids[first : first + _RUNS_PER_SCRIPT])
+        return len(run_ids)
 
     async def _correct(self, run_ids: list[str]) -> None:
         tasks = self.state.tasks.data
         last_heard = {run_id: getattr(tasks.get(run_id), "timestamp", None) for run_id in run_ids}
-        for event in await asyncio.to_thread(self._store.run, celery_view.task_events(run_ids)):
-            task = tasks.get(event["uuid"])
-            state = TASK_EVENT_TO_STATE[event["type"].removeprefix("task-")]
+        found = await asyncio.to_thread(self._store.run, celery_view.task_events(run_ids))
+        events = {event["uuid"]: event for event in found}
+        for run_id in run_ids:
+            task = tasks.get(run_id)
             # An event that came during the read may be the newer of the two.
-            if task is None or (task.timestamp == last_heard[task.uuid] and task.state != state):
-                self.state.event(event | {"clock": self.capp.clock.forward(), "local_received": time.time()})
+            if task is not None and task.timestamp != last_heard[run_id]:
+                continue
+            if run_id in events:
+                stamps = {"clock": self.capp.clock.forward(), "local_received": time.time()}
+                self.state.correct(events[run_id] | stamps)
+            elif task is not None and not task.ready:
+                # It ended and was deleted unheard, so nothing says how it ended.
+                self.state.forget(run_id)
 
     def _newest_run_ids(self) -> Iterator[str]:
         for statuses, most in _MOST_READ.items():

@@ -30,7 +30,13 @@ def read_options(arguments: Sequence[str]) -> Any:
     if not 0 <= options.port <= 65_535:
         raise InvalidArgument(f"--port takes a number from 0 to 65535, not {options.port}.")
     if not all(all(login.partition(":")) for login in options.basic_auth or ()):
-        raise InvalidArgument("--basic-auth and FLOWER_BASIC_AUTH take USER:PASSWORD, with neither empty.")
+        raise InvalidArgument(
+            "--basic-auth and FLOWER_BASIC_AUTH take USER:PASSWORD, with neither empty. "
+            "A comma starts another login."
+        )
+    if not all(login.isascii() for login in options.basic_auth or ()):
+        # Flower would answer every request with a 500.
+        raise InvalidArgument("Flower can check only ASCII logins, in --basic-auth and FLOWER_BASIC_AUTH.")
     if not has_authentication(options) and not is_loopback(options.address):
         raise InvalidArgument(
             f"Whoever reaches Flower can start and cancel runs, so on {options.address} it needs a login. "

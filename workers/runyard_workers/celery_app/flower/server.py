@@ -6,12 +6,14 @@ import os
 import signal
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from celery.app.control import Control
 from flower.app import Flower
 from flower.urls import settings as web_settings
 from flower.views import BaseHandler
+from flower.views.tasks import TaskView
+from tornado.escape import xhtml_escape
 from tornado.ioloop import IOLoop
 from tornado.web import ErrorHandler
 
@@ -29,6 +31,7 @@ log = logging.getLogger("runyard.flower")
 
 # Redis may be starting at the same moment.
 _STARTUP_PATIENCE = 5.0
+_BUTTONS_ID = '<p id="taskid" class="d-none">{}</p>'
 
 
 def run_flower(settings: Settings, arguments: Sequence[str]) -> None:
@@ -43,6 +46,7 @@ def run_flower(settings: Settings, arguments: Sequence[str]) -> None:
     app.set_current()
     app.control = _StoredControl(app, store)
     BaseHandler.get_broker = lambda _: _Queues(store)
+    TaskView.render_string = _render_task_page
 
     loop = IOLoop.current()
     events = RunEvents(app, loop, store, options)
@@ -65,6 +69,16 @@ def _url(options: Any, port: int) -> str:
     host = f"[{options.address}]" if ":" in options.address else options.address
     prefix = (options.url_prefix or "").strip("/")
     return f"{'https' if options.certfile else 'http'}://{host}:{port}" + (f"/{prefix}/" if prefix else "")
+
+
+def _render_task_page(view: Any, template: str, **values: Any) -> bytes:
+    """The buttons paste the id into a URL as it is, so on `order#2` they would cancel `order`."""
+    page: bytes = BaseHandler.render_string(view, template, **values)
+    if "task" not in values:
+        return page
+    run_id = values["task"].uuid
+    as_typed, encoded = (_BUTTONS_ID.format(text) for text in (xhtml_escape(run_id), quote(run_id, safe="")))
+    return page.replace(as_typed.encode(), encoded.encode())
 
 
 class _RunyardFlower(Flower):  # type: ignore[misc]
