@@ -1,6 +1,10 @@
 """Metrics, JSON logs, spans and the health probe, from a real worker."""
 
 import json
+import socket
+import struct
+import subprocess
+import sys
 import threading
 import urllib.error
 import urllib.request
@@ -13,7 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from runyard import AsyncClient
 from runyard.metrics import scrape
 from runyard_workers.commands.private_redis import claimable_port
+from runyard_workers.execution.health import HealthProbe
 from runyard_workers.mock import Reply, ToolUse
+from tests.support.environment import child_environment
 from tests.support.runs import STANDARD_APP, keys_without_expiry, spec
 from tests.support.store import Owner
 from tests.support.waiting import wait_until
@@ -123,3 +129,54 @@ def test_the_health_probe_fails_when_the_loop_is_wedged(yard, mock, start_worker
     assert status() == 200
     yard.submit(spec())
     wait_until(lambda: status() == 503)
+
+
+def test_the_health_probe_answers_head_and_is_silent_about_hang_ups(capsys, caplog):
+    with HealthProbe(str(claimable_port())) as probe:
+        asked, hung_up = threading.Event(), threading.Event()
+        probe.problem = lambda: (asked.set(), hung_up.wait(10), None)[-1]
+        others = set(threading.enumerate())
+        with socket.create_connection(probe.server_address) as balancer:
+            balancer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            balancer.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            assert asked.wait(10)
+        hung_up.set()
+        for thread in set(threading.enumerate()) - others:
+            if "process_request" in thread.name:
+                thread.join(10)
+        head = urllib.request.Request(f"http://127.0.0.1:{probe.server_port}/healthz", method="HEAD")
+        with urllib.request.urlopen(head, timeout=10) as response:
+            assert response.status == 200
+        probe.shutdown()
+    assert (capsys.readouterr().err, caplog.text) == ("", "")
+
+
+STRAY_ERRORS = """
+import logging, threading
+from opentelemetry import trace
+from runyard_workers import logs, tracing
+
+class Faulty:
+    def __del__(self):
+        raise KeyError
+
+logs.set_up_logging("json")
+tracing.export_if_configured()
+logging.warning(trace.get_tracer_provider().resource.attributes["service.name"])
+Faulty()
+threading.Thread(target=lambda: 1 / 0).start()
+"""
+
+
+def test_stray_errors_are_json_too_and_the_standard_otel_variables_count(collector):
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=agents",
+    }
+    command = [sys.executable, "-c", STRAY_ERRORS]
+    done = subprocess.run(command, env=child_environment(env), capture_output=True, text=True, check=True)
+    protocol, service, finalizer, thread = map(json.loads, done.stderr.splitlines())
+    assert "exports over HTTP" in protocol["message"]
+    assert service["message"] == "agents"
+    assert ("KeyError" in finalizer["exception"], "ZeroDivisionError" in thread["exception"]) == (True, True)

@@ -4,6 +4,7 @@ Spans hold names, counts and error codes, and never a prompt, a reply or an erro
 """
 
 import contextlib
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,8 @@ from typing import Any
 
 from runyard_shared.errors import ConfigurationError
 
+log = logging.getLogger("runyard.worker")
+
 Attributes = dict[str, str | int | list[str] | None]
 
 
@@ -19,20 +22,35 @@ def export_if_configured() -> None:
     """Sends spans over OTLP if an endpoint is set, unless the app has chosen its own provider."""
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_")) or _tracer():
         return
+    _check_protocol()
     try:
         from opentelemetry import trace
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
         raise ConfigurationError(
             "An OTLP endpoint is set, and exporting needs Runyard's `otel` extra. Install that, or unset it."
         ) from None
-    name = os.environ.get("OTEL_SERVICE_NAME") or "runyard-worker"
+    name = OTELResourceDetector().detect().attributes.get("service.name") or "runyard-worker"
     provider = TracerProvider(resource=Resource.create({"service.name": name}))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
+
+
+def _check_protocol() -> None:
+    """The HTTP exporter passes over this setting, and would lose every span to a gRPC port."""
+    for name in ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"):
+        if protocol := os.environ.get(name):
+            if protocol == "grpc":
+                # Not an error: platforms set it for all their programs, and runs matter more than spans.
+                log.warning(
+                    "%s is grpc, and Runyard exports over HTTP. Point OTEL_EXPORTER_OTLP_ENDPOINT at the "
+                    "collector's HTTP port, or set a tracer provider in the --app module.",
+                    name,
+                )
+            return
 
 
 def span(

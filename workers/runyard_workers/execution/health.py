@@ -1,12 +1,16 @@
 """A worker's health probe. It answers from a thread, so it can tell that the loop is wedged."""
 
+import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from runyard_shared.errors import InvalidArgument
+
+log = logging.getLogger("runyard.worker")
 
 
 class HealthProbe(ThreadingHTTPServer):
@@ -29,6 +33,11 @@ class HealthProbe(ThreadingHTTPServer):
         self.problem: Callable[[], str | None] = lambda: "starting"
         threading.Thread(target=self.serve_forever, name="runyard-health", daemon=True).start()
 
+    def handle_error(self, request: object, client_address: object) -> None:
+        # Load balancers hang up as soon as they know enough.
+        if not isinstance(sys.exception(), OSError):
+            log.exception("The health probe failed to answer.")
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: HealthProbe
@@ -44,7 +53,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/plain")
         self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def do_HEAD(self) -> None:
+        self.do_GET()
 
     def log_message(self, format: str, *args: object) -> None:
         pass
