@@ -16,6 +16,9 @@ x-runyard: &runyard
 x-environment: &environment
   RUNYARD_REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis:6379/0
 
+# Docker can give containers an HTTP_PROXY, which a health check must not use.
+x-fetch: &fetch "import sys, urllib.request as r; r.build_opener(r.ProxyHandler({})).open(sys.argv[1])"
+
 x-healthcheck: &healthcheck
   interval: 10s
   timeout: 5s
@@ -48,7 +51,11 @@ services:
       RUNYARD_HEALTH: 127.0.0.1:8702
       RUNYARD_LOG_FORMAT: json
       RUNYARD_APP:
+      RUNYARD_CUTOFF_TOKENS_PER_SECOND:
       RUNYARD_RETENTION_DAYS:
+      RUNYARD_RETRY_BASE_SECONDS:
+      RUNYARD_STREAM_IDLE_SECONDS:
+      RUNYARD_WEDGED_SECONDS:
       RUNYARD_WEBHOOK_SECRET:
       RUNYARD_WEBHOOK_ALLOW:
       ANTHROPIC_API_KEY:
@@ -56,6 +63,9 @@ services:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       OTEL_EXPORTER_OTLP_ENDPOINT:
+      OTEL_EXPORTER_OTLP_HEADERS:
+      OTEL_RESOURCE_ATTRIBUTES:
+      OTEL_SERVICE_NAME:
     # The folder that holds the module which RUNYARD_APP names.
     volumes:
       - ${RUNYARD_APP_DIR:-./examples}:/app:ro
@@ -63,7 +73,7 @@ services:
     stop_grace_period: 40s
     healthcheck:
       <<: *healthcheck
-      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8702/healthz')"]
+      test: ["CMD", "python", "-I", "-c", *fetch, "http://127.0.0.1:8702/healthz"]
 
   gateway:
     <<: *runyard
@@ -72,12 +82,13 @@ services:
       <<: *environment
       RUNYARD_API_TOKEN: ${RUNYARD_API_TOKEN:?Set RUNYARD_API_TOKEN in .env}
       RUNYARD_CORS_ORIGINS:
+      RUNYARD_READ_TOKEN_SECONDS:
       RUNYARD_RETENTION_DAYS:
     ports:
       - 127.0.0.1:8700:8700
     healthcheck:
       <<: *healthcheck
-      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8700/readyz')"]
+      test: ["CMD", "python", "-I", "-c", *fetch, "http://127.0.0.1:8700/readyz"]
 
   flower:
     <<: *runyard
@@ -90,7 +101,7 @@ services:
       - 127.0.0.1:5555:5555
     healthcheck:
       <<: *healthcheck
-      test: ["CMD", "python", "-I", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:5555/healthcheck')"]
+      test: ["CMD", "python", "-I", "-c", *fetch, "http://127.0.0.1:5555/healthcheck"]
 
 volumes:
   redis-data:

@@ -11,7 +11,7 @@ import yaml
 from dotenv import dotenv_values
 
 from runyard_shared.settings import Settings
-from tests.support.compose import SECRETS
+from tests.support.compose import SECRETS, SERVICES
 from tests.support.environment import child_environment
 from tests.support.paths import ROOT
 
@@ -72,6 +72,14 @@ def test_every_variable_in_the_files_is_a_setting():
         name for path in files if path.is_file() for name in re.findall(r"RUNYARD_(\w+)", path.read_text())
     }
     assert named - {name.upper() for name in Settings.model_fields} == {"APP_DIR"}
+
+
+def test_compose_passes_on_every_setting():
+    passed = {name for service in SERVICES.values() for name in service["environment"]}
+    # A workspace needs a volume too.
+    assert {f"RUNYARD_{name.upper()}" for name in Settings.model_fields} - passed == {
+        "RUNYARD_WORKSPACE_ROOT"
+    }
 
 
 def test_the_image_copies_only_what_the_build_context_has_and_is_not_root():

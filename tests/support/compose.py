@@ -48,7 +48,8 @@ class LocalStack(ExitStack):
         kind, *check = map(self._local, service["healthcheck"]["test"])
         if kind == "CMD-SHELL":
             check = ["sh", "-c", check[0].replace("redis-cli", f"redis-cli -p {self.ports['redis']}")]
-        env = self._environment(service)
+        # As under a Docker that has a proxy set. Nothing listens on it.
+        env = self._environment(service) | {"http_proxy": f"http://127.0.0.1:{_free_port()}", "no_proxy": ""}
         process.is_healthy = lambda: subprocess.run(check, env=env, capture_output=True).returncode == 0
         return process
 
