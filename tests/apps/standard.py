@@ -121,3 +121,8 @@ async def listen(ctx: RunContext) -> dict:
 async def nap(text: str) -> str:
     await asyncio.sleep(0.02)
     return text * 100
+
+
+@runtime.tool(needs_approval=True)
+async def sign(ctx: RunContext) -> str:
+    return await ctx.filesystem.read_text("deed.txt")

@@ -36,7 +36,9 @@ def test_greedy_runs_use_a_budget_up_and_no_more(fleet, cap):
         fleet, (spec(f"Go {n}", agent=agent, outcome=outcome, budgets=[name]) for n in range(300))
     )
     budget = fleet.yard.budget(name)
-    assert {result.kill_reason for result in results} == {"cost_exceeded"}
+    assert {(result.kill_reason, result.exhausted_cap) for result in results} == {
+        ("cost_exceeded", f"budget:{name}")
+    }
     assert (
         budget.spent_tokens == fleet.mock.bill.total_tokens == sum(result.tokens_spent for result in results)
     )

@@ -136,6 +136,7 @@ def test_the_worker_page_lists_its_runs_and_the_pool_grows_and_shrinks(fleet, fl
     fleet.mock.script = lambda call: Reply("Hi", wait_for=NEVER)
     flower.call(f"/api/worker/pool/shrink/{node}", {"n": 2})
     assert fetch(f"{flower.url}/api/worker/pool/shrink/{node}", {"n": 1})[0] == 403
+    assert fetch(f"{flower.url}/api/worker/pool/grow/{node}", {"n": -600})[0] == 403
     one, two = fleet.yard.submit_many([spec(), spec()])
     flower.task(one.id, "STARTED")
     wait_until(lambda: one.id in fetch(f"{flower.url}/worker/{node}")[1])

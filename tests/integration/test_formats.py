@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from runyard_shared.store import webhooks
 from runyard_shared.wire.journal import FORMAT
-from runyard_workers.mock import Reply
+from runyard_workers.mock import Reply, ToolUse
 from tests.support.runs import STANDARD_APP, assert_whole_log, spec
 from tests.support.snapshot import EXACT, FIXTURES, load
 from tests.support.waiting import wait_until
@@ -20,11 +21,18 @@ def test_stored_runs_open_and_finish(yard, redis, mock, start_worker, version):
     assert [run.run_id for run in yard.runs(labels={"a": "b"}).items] == ["completed"]
     assert yard.budget("plain").held_tokens > 0
 
-    mock.script = lambda call: Reply("Said after.")
+    [owed] = yard._executor.run(webhooks.take(10, 1000))
+    assert (owed.url, json.loads(owed.event)["runId"]) == ("https://app.example.com/hook", "cancelled")
+    asking = yard.get("asking")
+    assert [call.id for call in asking.pending_approvals()] == ["signing"]
+    asking.approve("signing")
+
+    recall = Reply(tool_calls=[ToolUse("recall", {"query": "drink"})])
+    mock.script = lambda call: recall if (call.prompt, call.turn) == ("asking", 2) else Reply("Said after.")
     redis.set("test:open:in-tools", 1)
     yard.set_budget("empty", tokens=100_000)
     start_worker(STANDARD_APP)
-    for run_id in ("in-call", "in-tools", "parked", "queued"):
+    for run_id in ("in-call", "in-tools", "parked", "queued", "asking"):
         assert yard.get(run_id).result(30).text == "Said after."
         assert_whole_log(list(yard.get(run_id).events()))
     assert yard.get_race("race").result(30).winner
@@ -32,6 +40,9 @@ def test_stored_runs_open_and_finish(yard, redis, mock, start_worker, version):
     calls = {call.prompt: call for call in mock.calls}
     assert "outcome is unknown" in calls["in-tools"].tool_results[0]
     assert calls["in-tools"].tool_results[1] == "look_up done"
+    signed, recalled = [message.content for message in asking.transcript() if message.role == "tool"][2:]
+    assert (signed, "tea" in recalled) == ("Signed é", True)
+    assert asking.files() == {"given.txt": b"Given", "deed.txt": "Signed é".encode()}
     said = [message.content for message in yard.get("queued").transcript()]
     assert said == ["completed", "Said before.", "queued", "And this.", "Said after."]
     assert (yard.budget("plain").held_tokens, mock.rejections) == (0, [])

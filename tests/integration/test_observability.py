@@ -14,7 +14,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from runyard import AsyncClient
+from runyard import AsyncClient, InvalidArgument
 from runyard.metrics import scrape
 from runyard_workers.commands.private_redis import claimable_port
 from runyard_workers.execution.health import HealthProbe
@@ -147,6 +147,8 @@ def test_the_health_probe_answers_head_and_is_silent_about_hang_ups(capsys, capl
         head = urllib.request.Request(f"http://127.0.0.1:{probe.server_port}/healthz", method="HEAD")
         with urllib.request.urlopen(head, timeout=10) as response:
             assert response.status == 200
+        with pytest.raises(InvalidArgument, match="takes a free PORT"):
+            HealthProbe(str(probe.server_port))
         probe.shutdown()
     assert (capsys.readouterr().err, caplog.text) == ("", "")
 

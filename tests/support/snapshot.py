@@ -52,6 +52,10 @@ def load(redis, snapshot):
 def _script(call):
     if call.prompt == "in-tools":
         return Reply("Working.", thinking="Hm.", tool_calls=[ToolUse("charge"), ToolUse("look_up")])
+    if call.prompt == "asking":
+        write = ToolUse("write_file", {"path": "deed.txt", "content": "Signed é"})
+        note = ToolUse("remember", {"key": "drink", "value": "tea"})
+        return Reply(tool_calls=[ToolUse("sign", id="signing")] if call.turn else [write, note])
     if call.prompt == "in-call":
         return Reply("half said", wait_for=threading.Event(), wait_after=1)
     return Reply("Said before.")
@@ -66,11 +70,13 @@ def _leave_runs_in_every_state(yard, redis, worker):
     yard.submit(run("completed", sessionId="chat", runParams=EXACT, labels={"a": "b"})).result(30)
     first(yard.submit(run("in-call")), "text_delta")
     first(yard.submit(run("parked", budgets=["empty"])), "waiting")
+    tools = {"toolAccess": ["sign", "write_file", "remember", "recall"]}
+    first(yard.submit(run("asking", agent=tools, files={"given.txt": "Given"})), "waiting")
     yard.submit(run("in-tools"))
     wait_until(lambda: redis.exists("test:charge:in-tools", "test:look_up:in-tools") == 2)
     worker.kill()
     yard.submit(run("queued", sessionId="chat")).steer("And this.")
-    yard.submit(run("cancelled")).cancel()
+    yard.submit(run("cancelled", webhookUrl="https://app.example.com/hook")).cancel()
     yard.race([run("racer-1"), run("racer-2")], race_id="race", tokens=100_000)
 
 

@@ -108,9 +108,12 @@ class Driver:
         return None
 
     def _failure(self, error: BaseException) -> Ending:
+        if isinstance(error, CostExceeded):
+            return Ending(
+                "cost_exceeded", error=str(error), error_code=error.code, exhausted_cap=error.account
+            )
         if isinstance(error, RunyardError):
-            reason: KillReason = "cost_exceeded" if isinstance(error, CostExceeded) else "error"
-            return Ending(reason, error=str(error), error_code=error.code)
+            return Ending("error", error=str(error), error_code=error.code)
         log.error("Run %r failed unexpectedly.", self._run.run_id, exc_info=error)
         return Ending("error", error=f"{type(error).__name__}: {error}", error_code="internal")
 

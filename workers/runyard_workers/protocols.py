@@ -21,6 +21,7 @@ class Ending:
     data: dict[str, Any] | None = None
     error: str | None = None
     error_code: str | None = None
+    exhausted_cap: str | None = None
     artifact: Artifact | None = None
     """The passing attempt's. It counts only if the run really ends here."""
     yields_to_steering: bool = False

@@ -73,10 +73,7 @@ class JobBudget:
 
 def exhausted_by(result: RunResult, budgets: Iterable[str]) -> str | None:
     """The budget that ended a run, if it was one and not the run's own ceiling."""
-    if result.kill_reason != "cost_exceeded":
-        return None
-    # A result has no field for the cap, but its error quotes the name, whatever the words around it.
-    return next((name for name in budgets if repr(name) in (result.error or "")), None)
+    return next((name for name in budgets if result.exhausted_cap == f"budget:{name}"), None)
 
 
 def _spent(budget: Budget) -> Spend:

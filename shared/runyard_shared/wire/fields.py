@@ -7,6 +7,7 @@ import math
 import posixpath
 import re
 from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -96,6 +97,16 @@ def _check_relative_path(value: str) -> str:
     return value
 
 
+def _check_tree(files: dict[str, str]) -> dict[str, str]:
+    paths = set(map(PurePosixPath, files))
+    for path in sorted(paths):
+        if clash := paths.intersection(path.parents):
+            raise ValueError(
+                f"must not have {str(clash.pop())!r} as a file and as the folder of {str(path)!r}"
+            )
+    return files
+
+
 def _number(*, allow_zero: bool, most: float = math.inf) -> PlainValidator:
     """Accepts an int or a float and keeps which it was. A union would report each error twice."""
     wanted = "a finite number, zero or more" if allow_zero else "a positive finite number"
@@ -119,6 +130,7 @@ Text = Annotated[StrictStr, AfterValidator(check_text)]
 Name = Annotated[StrictStr, AfterValidator(check_name)]
 QueueName = Annotated[StrictStr, AfterValidator(check_queue)]
 RelativePath = Annotated[StrictStr, AfterValidator(_check_relative_path)]
+Files = Annotated[dict[RelativePath, StrictStr], AfterValidator(_check_tree)]
 Base64 = Annotated[StrictStr, AfterValidator(_check_base64)]
 HttpUrl = Annotated[StrictStr, AfterValidator(_check_url)]
 JsonSchema = Annotated[dict[str, Any], AfterValidator(check_json_schema)]

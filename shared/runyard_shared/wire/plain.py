@@ -17,6 +17,7 @@ MAX_DEPTH = 64
 MAX_BYTES = 8 * 1024 * 1024
 # Python and most JSON parsers refuse integers of more than 4,300 digits.
 _LARGEST_INTEGER = 10**4000
+_SHORT = 2**63
 _TEXT_FORMS = (datetime.date, datetime.time, datetime.timedelta, UUID, Decimal, PurePath)
 # Shared references let a small object expand without bound, so the walk gives up well past the limit.
 # The exact size is checked on the encoded run.
@@ -74,13 +75,16 @@ class _Walk:
         self._weight = 0
 
     def visit(self, value: object) -> Any:
-        if isinstance(value, Enum):
+        # Nearly every value is one of these, and the checks for subclasses are slow.
+        if value is None or type(value) is bool or (type(value) is int and -_SHORT < value < _SHORT):
+            return value
+        if type(value) is dict or type(value) is list:
+            return self._container(value)
+        if type(value) is not str and isinstance(value, Enum):
             return self.visit(value.value)
         if isinstance(value, str):
             self._weigh(len(value))
             return _text(value)
-        if value is None or isinstance(value, bool):
-            return value
         if isinstance(value, int | float | Decimal):
             number = _number(value)
             if isinstance(number, int):

@@ -49,6 +49,8 @@ class RunResult(WireModel):
     error: Maybe[str] = None
     error_code: Maybe[str] = None
     kill_reason: KillReason
+    exhausted_cap: Maybe[str] = None
+    """With `cost_exceeded`: `budget:<name>`, `race:<id>`, or `run:<id>` for a run's own ceiling."""
     attempts: int = 0
     tokens_spent: int = 0
     cost_usd: Maybe[float] = None

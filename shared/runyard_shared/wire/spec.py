@@ -135,7 +135,7 @@ class RunSpec(_NullMeansDefault):
     workspace_dir: f.Text = "."
     agent_dir: Maybe[f.Text] = None
     filesystem_mode: FilesystemMode = "vfs-only"
-    files: Maybe[dict[f.RelativePath, StrictStr]] = None
+    files: Maybe[f.Files] = None
     provider: Maybe[f.Name] = None
     model: Maybe[f.Name] = None
     timeout_ms: Maybe[f.TimeLimit] = None

@@ -94,7 +94,8 @@ async def test_a_signal_outranks_every_other_cause(provider):
     result = await run_agent(run, api_key="key", on_kill_signal=lambda: True)
     assert (result.status, result.kill_reason, result.error) == ("killed", "competitor_won", None)
     assert (await run_agent(run)).kill_reason == "timeout"
-    assert (await run_agent(sales({"costCeiling": 1}))).kill_reason == "cost_exceeded"
+    result = await run_agent(sales({"costCeiling": 1}))
+    assert (result.kill_reason, result.exhausted_cap) == ("cost_exceeded", f"run:{result.run_id}")
     assert provider.calls == []
 
 

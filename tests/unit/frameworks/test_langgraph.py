@@ -1,6 +1,7 @@
 """Real graphs and LangChain's real chat models, against the mock server."""
 
 import asyncio
+import gc
 import json
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -23,6 +24,12 @@ from tests.support.runs import watched_text
 # When a callback refuses a call, LangChain drops the other callbacks' coroutines.
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine 'ahandle_event' was never awaited")
 both_styles = pytest.mark.parametrize("style", ["async", "sync"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _collect_dropped_coroutines():
+    yield
+    gc.collect()
 
 
 def claude(**options):

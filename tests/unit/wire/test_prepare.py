@@ -241,6 +241,7 @@ def test_the_fingerprint_tells_specs_apart_by_meaning():
         ({"agent": {"outputSchema": {"type": "text"}}}, "agent.outputSchema must be a valid JSON Schema"),
         ({"agent": {"outputSchema": {"pattern": "a{99999999999}"}}}, "agent.outputSchema must be a valid"),
         ({"attachments": [{"mediaType": "image/png", "data": "é"}]}, "attachments[0].data must be base64"),
+        ({"files": {"a": "", "./a/b": ""}}, "files must not have 'a' as a file and as the folder of 'a/b'"),
         ({"files": {"../x": ""}}, "files['../x'] must be a relative path"),
         ({"webhookUrl": "ftp://example.com"}, "webhookUrl must be"),
     ],

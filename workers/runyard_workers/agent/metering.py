@@ -28,6 +28,7 @@ class CostExceeded(RunyardError):
         kind, _, name = account.partition(":")
         payer = f"The cost ceiling of run {name!r}" if kind == "run" else f"The {kind} {name!r}"
         super().__init__(f"{payer} {what}.")
+        self.account = account
 
 
 class Denied(RunyardError):

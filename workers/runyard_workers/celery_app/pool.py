@@ -118,12 +118,12 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
             state.task_ready(request)
 
     def grow(self, n: int = 1) -> None:
+        if self.limit + n < 1:
+            raise ValueError(f"The pool has {self.limit} slot(s), and must keep one.")
         self.limit += n
 
     def shrink(self, n: int = 1) -> None:
-        if n >= self.limit:
-            raise ValueError(f"The pool has {self.limit} slot(s), and must keep one.")
-        self.limit -= n
+        self.grow(-n)
 
     def hurry(self) -> None:
         self._deadline = time.monotonic()

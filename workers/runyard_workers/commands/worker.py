@@ -99,7 +99,7 @@ def _serve(
 
     # Inside Celery's start-up, a mistake in these settings would be reported as a crash.
     WebhookPolicy(settings)
-    probe = HealthProbe(settings.health) if settings.health else None
+    probe = HealthProbe(settings.health, is_supervised) if settings.health else None
     runtime = load_runtime(settings.app)
     export_if_configured()
     executor = Executor(RedisAddress.parse(settings.redis_url), _STARTUP_PATIENCE)

@@ -37,11 +37,14 @@ from runyard_workers.planning import Planner
 from runyard_workers.protocols import Ending, Host, Parked
 from runyard_workers.run_hooks import RunHooks, wants_events
 from runyard_workers.stopping import HANDOVER, LOST
+from runyard_workers.tools.threads import call_maybe_sync
 
 log = logging.getLogger("runyard.worker")
 
 RECONCILE_SECONDS = 1.0
 _MOST_THREADS = 1024
+# Checking a larger one on the loop could hold up the cancels of other runs.
+_LARGE_SPEC_BYTES = 100_000
 _FULL_REDIS_REST_SECONDS = 2
 _NEWER_FORMAT_REST_MS = 3000
 
@@ -147,7 +150,8 @@ class Engine:
 
     async def _drive(self, owned: OwnedRun, token: str, claim: Claim) -> None:
         try:
-            run = decode_run(claim.spec)
+            is_large = len(claim.spec) > _LARGE_SPEC_BYTES
+            run = await call_maybe_sync(decode_run, claim.spec) if is_large else decode_run(claim.spec)
         except InvalidRun as error:
             await owned.finish(Ending("error", error=str(error), error_code=error.code))
             return

@@ -14,11 +14,12 @@ log = logging.getLogger("runyard.worker")
 
 
 class HealthProbe(ThreadingHTTPServer):
-    # The processes of one `--processes` worker share the port, and any of them may answer.
-    allow_reuse_port = True
+    def __init__(self, address: str, is_shared: bool = False) -> None:
+        """Binds at once, so that a bad address fails before the worker starts.
 
-    def __init__(self, address: str) -> None:
-        """Binds at once, so that a bad address fails before the worker starts."""
+        The processes of one `--processes` worker share the port, and any of them may answer.
+        """
+        self.allow_reuse_port = is_shared
         try:
             place = urlsplit(f"//{address if ':' in address else ':' + address}")
             if not place.port:

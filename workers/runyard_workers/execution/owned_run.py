@@ -103,7 +103,8 @@ class OwnedRun:
             ending.reason.encode(),
             b"1" if ending.yields_to_steering else b"",
             json_fields({"text": ending.text, "output": ending.output, "data": ending.data}),
-            error_fields(ending.error_code, ending.error),
+            error_fields(ending.error_code, ending.error)
+            + json_fields({"exhaustedCap": ending.exhausted_cap}),
             to_json(ending.artifact) if ending.artifact else b"",
         )
         return await self._leave("finish", b"\n".join(lines))

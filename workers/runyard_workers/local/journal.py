@@ -91,6 +91,7 @@ class MemoryJournal:
             error=ending.error,
             error_code=ending.error_code,
             kill_reason=ending.reason,
+            exhausted_cap=ending.exhausted_cap,
             attempts=self._attempts,
             tokens_spent=self.meter.tokens_spent,
             cost_usd=self.meter.cost_usd,
