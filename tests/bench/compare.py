@@ -8,6 +8,7 @@ from tests.bench import standard, systems
 from tests.bench.rig import Rig, cpu_seconds, percentiles, settle
 from tests.support.waiting import wait_until
 
+WARM_UP_RUNS = 60
 PEERS = {
     "celery": systems.plain_celery,
     "docket": systems.docket,
@@ -38,11 +39,11 @@ def compare(options):
             *(start(rig) for name, start in PEERS.items() if name not in options.without),
         ]
         rounds = defaultdict(list)
-        for number in range(options.rounds + 1):
+        for _ in range(options.rounds):
             for system in field:
-                measured = one_round(rig, system, options.runs if number else 60)
-                if number:
-                    rounds[system.name].append(measured)
+                # Its connections have closed, and its caches gone cold, while the others ran.
+                one_round(rig, system, WARM_UP_RUNS)
+                rounds[system.name].append(one_round(rig, system, options.runs))
         medians = {
             name: list(map(statistics.median, zip(*rows, strict=True))) for name, rows in rounds.items()
         }

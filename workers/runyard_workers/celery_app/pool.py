@@ -34,6 +34,8 @@ log = logging.getLogger("runyard.worker")
 # After the grace, runs are interrupted. This is for their last writes.
 HANDOVER_SECONDS = 3.0
 _REVOKES_PER_SCRIPT = 50
+# At Python's 700 the collector keeps walking calls in flight. Much more, and its pauses delay cancels.
+_YOUNG_OBJECTS = 5000
 
 
 class AsyncioPool(BasePool):  # type: ignore[misc]
@@ -54,6 +56,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         preload()
         # What start-up allocated lives for ever, and the collector need not walk it again and again.
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         self._loop = uvloop.new_event_loop()
         self._loop_thread = threading.Thread(target=self._serve, name="runyard-loop", daemon=True)
         self._loop_thread.start()
