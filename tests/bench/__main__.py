@@ -20,7 +20,7 @@ parser.add_argument(
     "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all but soak by default"
 )
 parser.add_argument("--rounds", type=int, default=5)
-parser.add_argument("--runs", type=int, default=300, help="for each system in each round")
+parser.add_argument("--runs", type=int, default=500, help="for each system in each round")
 parser.add_argument("--without", nargs="*", default=[], choices=compare.PEERS)
 parser.add_argument("--minutes", type=float, default=30, help="of the soak")
 options = parser.parse_args()

@@ -1,11 +1,10 @@
 """The standard run on each system, in interleaved rounds."""
 
-import statistics
 import time
 from collections import defaultdict
 
 from tests.bench import standard, systems
-from tests.bench.rig import Rig, cpu_seconds, percentiles, settle
+from tests.bench.rig import Rig, cpu_seconds, medians, percentiles, settle
 from tests.support.waiting import wait_until
 
 WARM_UP_RUNS = 60
@@ -44,12 +43,10 @@ def compare(options):
                 # Its connections have closed, and its caches gone cold, while the others ran.
                 one_round(rig, system, WARM_UP_RUNS)
                 rounds[system.name].append(one_round(rig, system, options.runs))
-        medians = {
-            name: list(map(statistics.median, zip(*rows, strict=True))) for name, rows in rounds.items()
-        }
-        own_cpu, redis_cpu, own_rate = medians["Runyard"]
+        typical = {name: medians(rows) for name, rows in rounds.items()}
+        own_cpu, redis_cpu, own_rate = typical["Runyard"]
         print(f"{'':14}{'CPU ms/run':>11}{'range':>14}{'Runyard/it':>12}{'runs/s':>9}{'Runyard/it':>12}")
-        for name, (cpu, _, rate) in medians.items():
+        for name, (cpu, _, rate) in typical.items():
             spread = f"{min(rounds[name])[0]:.1f}-{max(rounds[name])[0]:.1f}"
             print(f"{name:14}{cpu:11.1f}{spread:>14}{own_cpu / cpu:12.2f}{rate:9.0f}{own_rate / rate:12.1f}")
         print(f"Redis CPU for each Runyard run, submit included: {redis_cpu:.2f} ms.", end=" ")

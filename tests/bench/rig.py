@@ -87,6 +87,10 @@ def settle(pid):
             return
 
 
+def medians(rows):
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+
 def percentiles(seconds):
     cuts = statistics.quantiles(seconds, n=100, method="inclusive")
     return f"median {cuts[49] * 1000:.1f} ms, 99th percentile {cuts[98] * 1000:.1f} ms"

@@ -2,7 +2,7 @@
 
 from runyard_shared.store import leases
 from runyard_workers.mock import Reply, ToolUse
-from tests.bench.rig import Rig, cpu_seconds, standard_spec
+from tests.bench.rig import Rig, cpu_seconds, medians, standard_spec
 from tests.support.store import Owner
 from tests.support.waiting import wait_until
 
@@ -10,17 +10,18 @@ SAMPLE = 500
 
 
 def _cost_of_the_next(rig, worker, runs=SAMPLE):
-    """Worker and Redis CPU in ms for each of the next runs to complete."""
+    """Worker CPU and Redis CPU in ms, and Redis commands, for each of the next runs to complete."""
 
     def reading(at_least):
         done = wait_until(
             lambda: (n := rig.redis.zcard("runyard:index:completed")) >= at_least and n, timeout=300
         )
-        return done, cpu_seconds(worker.pid), rig.redis_cpu()
+        commands = rig.redis.info("stats")["total_commands_processed"]
+        return done, cpu_seconds(worker.pid) * 1000, rig.redis_cpu() * 1000, commands
 
     start = reading(rig.redis.zcard("runyard:index:completed") + 50)
     end = reading(start[0] + runs)
-    return [(end[i] - start[i]) * 1000 / (end[0] - start[0]) for i in (1, 2)]
+    return [(end[i] - start[i]) / (end[0] - start[0]) for i in (1, 2, 3)]
 
 
 def _with_a_backlog(rig, size):
@@ -58,15 +59,15 @@ def growth(options):
         ("leases", _with_leases, 50),
     )
     for name, measure, size in cases:
-        costs = []
-        for scale in (size // 10, size):
+        costs = {size // 10: [], size: []}
+        for scale in list(costs) * options.rounds:
             with Rig() as rig:
-                costs.append(measure(rig, scale))
-        (small_worker, small_redis), (worker, redis) = costs
-        print(
-            f"{size:,} {name} against a tenth: worker {worker:.2f} ms ({worker / small_worker:.2f} times), "
-            f"Redis {redis:.2f} ms ({redis / small_redis:.2f} times)"
+                costs[scale].append(measure(rig, scale))
+        small, large = (medians(rows) for rows in costs.values())
+        worker, redis, commands = (
+            f"{cost:.1f} ({cost / base:.2f} times)" for cost, base in zip(large, small, strict=True)
         )
+        print(f"{size:,} {name} against a tenth: worker ms {worker}, Redis ms {redis}, commands {commands}")
 
 
 def long_run(options):
