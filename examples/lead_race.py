@@ -40,6 +40,8 @@ def main() -> None:
         print(
             f"{result.agent_id}: {result.kill_reason}, {result.tokens_spent} tokens, paid {result.payout:g}"
         )
+        if result.error:
+            print(f"  {result.error}")
     print(race.winner.text if race.winner else "Nobody qualified the lead.")
 
 

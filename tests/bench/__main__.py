@@ -9,6 +9,7 @@ PARTS = {
     "first-delta": live.first_delta,
     "cancel": live.cancel,
     "many": live.many,
+    "paced": live.paced,
     "recovery": live.recovery,
     "growth": scale.growth,
     "long-run": scale.long_run,

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from random import Random
 
 from tests.bench import standard, systems
 from tests.bench.rig import Rig, cpu_seconds, medians, percentiles, settle
@@ -33,27 +34,45 @@ def one_round(rig, system, runs):
 
 def compare(options):
     with Rig() as rig:
-        field = [
-            systems.runyard(rig),
-            *(start(rig) for name, start in PEERS.items() if name not in options.without),
-        ]
-        rounds = defaultdict(list)
-        for _ in range(options.rounds):
-            for system in field:
+        runyard = systems.runyard(rig)
+        field = [runyard, *(start(rig) for name, start in PEERS.items() if name not in options.without)]
+        rounds = {system.name: [] for system in field}
+        for number in range(options.rounds):
+            for system in Random(number).sample(field, len(field)):
                 # Its connections have closed, and its caches gone cold, while the others ran.
                 one_round(rig, system, WARM_UP_RUNS)
                 rounds[system.name].append(one_round(rig, system, options.runs))
-        typical = {name: medians(rows) for name, rows in rounds.items()}
-        own_cpu, redis_cpu, own_rate = typical["Runyard"]
-        print(f"{'':14}{'CPU ms/run':>11}{'range':>14}{'Runyard/it':>12}{'runs/s':>9}{'Runyard/it':>12}")
-        for name, (cpu, _, rate) in typical.items():
-            spread = f"{min(rounds[name])[0]:.1f}-{max(rounds[name])[0]:.1f}"
-            print(f"{name:14}{cpu:11.1f}{spread:>14}{own_cpu / cpu:12.2f}{rate:9.0f}{own_rate / rate:12.1f}")
-        print(f"Redis CPU for each Runyard run, submit included: {redis_cpu:.2f} ms.", end=" ")
-        print(
-            f"A core of Redis: {1000 / redis_cpu:.0f} runs a second, {own_cpu / redis_cpu:.0f} busy workers."
-        )
+        completed = rig.redis.zcard("runyard:index:completed")
+        assert completed == options.rounds * (WARM_UP_RUNS + options.runs), "Some of Runyard's runs failed."
+        _print_table(rounds)
         _idle_latency(rig, [system for system in field if system.name in ("Runyard", "plain Celery")])
+        _with_a_synced_log(rig, runyard, options)
+
+
+def _print_table(rounds):
+    own_cpu, _, own_rate = medians(rounds["Runyard"])
+    headings = ("CPU ms/run", "range", "Runyard/it", "Redis ms", "runs/s", "Runyard/it", "core used")
+    print(" " * 14 + "".join(f"{heading:>12}" for heading in headings))
+    for name, rows in rounds.items():
+        cpu, redis_cpu, rate = medians(rows)
+        spread = f"{min(rows)[0]:.1f}-{max(rows)[0]:.1f}"
+        cells = (
+            f"{cpu:.1f}", spread, f"{own_cpu / cpu:.2f}", f"{redis_cpu:.2f}",
+            f"{rate:.0f}", f"{own_rate / rate:.1f}", f"{cpu * rate / 1000:.0%}",
+        )  # fmt: skip
+        print(f"{name:14}" + "".join(f"{cell:>12}" for cell in cells))
+
+
+def _with_a_synced_log(rig, runyard, options):
+    rig.redis.config_set("appendonly", "yes", "appendfsync", "always", "auto-aof-rewrite-percentage", 0)
+    wait_until(
+        lambda: not any(map(rig.redis.info().get, ("aof_rewrite_in_progress", "aof_rewrite_scheduled")))
+    )
+    cpu, redis_cpu, rate = medians(one_round(rig, runyard, options.runs) for _ in range(options.rounds))
+    print(
+        f"Runyard with appendfsync always: {rate:.0f} runs a second, Redis {redis_cpu:.2f} ms a run.", end=" "
+    )
+    print(f"A core of Redis: {1000 / redis_cpu:.0f} runs a second, {cpu / redis_cpu:.1f} busy workers.")
 
 
 def _idle_latency(rig, field):

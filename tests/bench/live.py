@@ -20,6 +20,22 @@ def _stream(rig, count, deltas_a_second, **fields):
     return runs
 
 
+def _deltas_sent(rig):
+    return sum(call.deltas_sent for call in rig.mock.calls)
+
+
+def _load(rig, worker):
+    def reading():
+        return cpu_seconds(worker.pid), rig.redis_cpu(), _deltas_sent(rig)
+
+    before = reading()
+    time.sleep(15)
+    own, redis, deltas = ((now - then) / 15 for now, then in zip(reading(), before, strict=True))
+    return (
+        f"{rig.mock.open_streams} streams, {deltas:.0f} deltas a second: worker {own:.0%}, Redis {redis:.0%}"
+    )
+
+
 def first_delta(options):
     with Rig() as rig:
         rig.start_worker()
@@ -39,13 +55,16 @@ def cancel(options):
         for count, rate in ((100, 20), (1000, 5)):
             runs = _stream(rig, count, rate, labels={"load": "yes"})
             calls, delays = {call.prompt: call for call in rig.mock.calls}, []
-            for n in random.Random(1).sample(range(count), 300 if count > 300 else count):
+            sent, since = _deltas_sent(rig), time.time()
+            for n in random.Random(1).sample(range(count), count):
                 began = time.time()
                 runs[n].cancel()
                 wait_until(lambda call=calls[str(n)]: call.closed_at)
                 delays.append(calls[str(n)].closed_at - began)
                 rig.yard.submit(standard_spec(prompt="in its place", agent=ENDLESS, labels={"load": "yes"}))
-            print(f"Cancel to socket close, {count} streams of {rate} deltas a second: {percentiles(delays)}")
+                wait_until(lambda count=count: rig.mock.open_streams == count)
+            each = (_deltas_sent(rig) - sent) / (time.time() - since) / count
+            print(f"Cancel, {count} streams of {each:.1f} deltas a second: {percentiles(delays)}")
             rig.yard.cancel_many({"load": "yes"})
             wait_until(lambda: not rig.mock.open_streams)
 
@@ -56,11 +75,14 @@ def many(options):
         rig.run_all([standard_spec()] * 20)
         before = memory(worker.pid)
         _stream(rig, 5000, 1)
-        cpu = cpu_seconds(worker.pid)
-        time.sleep(15)
-        assert rig.mock.open_streams == 5000
-        each, load = (memory(worker.pid) - before) / 5000 / 1000, (cpu_seconds(worker.pid) - cpu) / 15
-        print(f"5,000 live runs at a delta a second: {each:.0f} KB each, {load:.0%} of a core")
+        print(f"{_load(rig, worker)} of a core, {(memory(worker.pid) - before) / 5000 / 1000:.0f} KB a run")
+
+
+def paced(options):
+    with Rig() as rig:
+        worker = rig.start_worker(200)
+        _stream(rig, 200, 50)
+        print(f"{_load(rig, worker)} of a core")
 
 
 def recovery(options):

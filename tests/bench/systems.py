@@ -57,8 +57,7 @@ def docket(rig):
 
     async def enqueue(n):
         async with Docket(name="bench", url=url) as queue:
-            for _ in range(n):
-                await queue.add(agent)()
+            await queue.add_many(queue.call(agent)() for _ in range(n))
 
     process = _start(rig, ["-m", "tests.bench.peers.on_docket"], BENCH_REDIS_URL=url)
     return System("docket", process.pid, lambda n: asyncio.run(enqueue(n)))

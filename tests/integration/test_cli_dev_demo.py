@@ -124,7 +124,7 @@ def test_dev_uses_the_key_and_the_app_and_a_second_ctrl_c_stops_a_busy_worker(st
     port = claimable_port()
     dev = start("dev", "--port", port, "--app", "shop:runtime", env=mock.env, ready="Ctrl-C stops it")
     dev.wait_ready()
-    assert "the real anthropic" in dev.log
+    assert "the real anthropic" in dev.log and "unless ANTHROPIC_BASE_URL" in dev.log
     with Client(f"redis://127.0.0.1:{port}/0") as yard:
         agent = {"provider": "anthropic", "model": "claude-sonnet-5-5", "toolAccess": ["double"]}
         yard.submit({"prompt": "Double 21", "agent": agent})

@@ -73,7 +73,7 @@ def test_each_page_with_python_has_a_test_here(page):
 def test_readme(reader, capsys):
     reader.mock.script = [Reply("A lease runs out.")]
     run = run_python("README.md").run
-    assert capsys.readouterr().out == f"A lease runs out.{run.result().cost_usd}\n"
+    assert capsys.readouterr().out == f"A lease runs out.\n ${run.result().cost_usd}\n"
 
 
 def test_backends(reader):

@@ -1,13 +1,16 @@
 """No queue and no durability. Each line of the named pipe is a number of runs to make.
 
-`helper` reads with `messages.stream()` on the default transport. `raw` folds the SDK's raw lines on aiohttp.
+`helper` reads with `messages.stream()` on the default transport. `raw` folds the SDK's raw lines,
+with a worker's aiohttp, uvloop and collector settings.
 """
 
 import asyncio
+import gc
 import json
 import sys
 from functools import partial
 
+import uvloop
 from anthropic import AsyncAnthropic, DefaultAioHttpClient
 
 from tests.bench import standard
@@ -35,6 +38,8 @@ async def call_raw(client, messages):
 async def main(way):
     if way == "raw":
         call = partial(call_raw, AsyncAnthropic(http_client=DefaultAioHttpClient()))
+        gc.freeze()
+        gc.set_threshold(5000)
     else:
         call = partial(standard.call_with_helper, AsyncAnthropic())
 
@@ -49,4 +54,4 @@ async def main(way):
         await asyncio.gather(*(work(runs) for _ in range(standard.CONCURRENCY)))
 
 
-asyncio.run(main(sys.argv[1]))
+(uvloop if sys.argv[1] == "raw" else asyncio).run(main(sys.argv[1]))

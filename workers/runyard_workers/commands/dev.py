@@ -78,7 +78,9 @@ def _describe_providers(app: str | None) -> str:
         f"{name} ({variable})" for variable, name in _KEYS.items() if os.environ.get(variable, "").strip()
     ]
     if keyed:
-        return f"Providers: mock, and the real {' and '.join(keyed)}. Real calls cost money."
+        urls = [name for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL") if os.environ.get(name)]
+        unless = f", unless {' or '.join(urls)} sends them to a mock" if urls else ""
+        return f"Providers: mock, and the real {' and '.join(keyed)}. Real calls cost money{unless}."
     own = f", besides the profiles of {app}" if app else ""
     return f"Providers: only `provider: mock` works{own}. For a real one, set {' or '.join(_KEYS)}."
 
